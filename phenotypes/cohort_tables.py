@@ -1,0 +1,41 @@
+"""Runs cohorts alone, and finds the rule at which one runs empty."""
+
+from collections.abc import Iterable
+
+import sqlalchemy as sa
+
+from phenotypes import english
+from phenotypes.cohorts import Cohort, Definitions
+from phenotypes.criteria import Limit
+from phenotypes.databases.duckdb import Columns, Database
+from phenotypes.extraction import Progress
+from phenotypes.sql.cohorts import CohortCompiler
+
+
+def run_cohorts(
+    database: Database, definitions: Definitions, names: Iterable[str], progress: Progress = lambda *_: None
+) -> dict[str, Columns]:
+    """The person_id, start_date and end_date of each cohort's intervals, in that order."""
+    compiler = CohortCompiler(definitions)
+    tables, stages = compiler.compile(names), compiler.plan.stages
+    with database.running(compiler.plan):
+        for done, stage in enumerate(stages):
+            progress(done, len(stages), stage.purpose)
+            database.run(stage)
+        return {name: database.fetch(sa.select(table).order_by(*table.c)) for name, table in tables.items()}
+
+
+def emptying_rule(database: Database, definitions: Definitions, name: str) -> str:
+    """In words, the first part of an empty cohort's definition that leaves nobody."""
+    cohort = definitions.cohorts[name]
+    observed = cohort.model_copy(update={"rules": (), "exit": None, "censor": (), "merge": None, "clip": None})
+    partial = {
+        "its entry": Cohort.model_construct(entry=cohort.entry),
+        "the observation that it needs around an entry": observed,
+    }
+    for position, rule in enumerate(cohort.rules, start=1):
+        if not isinstance(rule, Limit):
+            label = rule if isinstance(rule, str) else rule.name or english.criterion(rule).text.removesuffix(":")
+            partial[f"rule {position}, '{label}'"] = observed.model_copy(update={"rules": cohort.rules[:position]})
+    found = run_cohorts(database, definitions.model_copy(update={"cohorts": partial}), partial)
+    return next((label for label in partial if not len(found[label]["person_id"])), "its exit or clip")

@@ -1,0 +1,1 @@
+"""Back ends that run a compiled plan on a site's data."""

@@ -1,0 +1,61 @@
+"""Brings a stored column to the type that the CDM gives it. A value that cannot be read stops the run."""
+
+import re
+
+from phenotypes.databases.dialect import quoted_name, quoted_text
+from phenotypes.sql.plan import ColumnKind, column_kind
+
+SQL_TYPES: dict[ColumnKind, str] = {"whole": "BIGINT", "date": "DATE", "number": "DOUBLE", "text": "VARCHAR"}
+EXPECTED: dict[ColumnKind, str] = {
+    "whole": "a whole number with all its digits",
+    "date": "a date written year first, as 2020-01-31 or 20200131",
+    "number": "a number with a decimal point",
+    "text": "text",
+}
+UNREADABLE = re.compile(r"unreadable value in (\w+)\.(\w+)")
+_BLANKS = "('', 'NA', 'NULL', 'null', 'NaN', 'nan', '\\N')"
+_FLAGS = ("invalid_reason", "standard_concept")
+
+
+def converted(table: str, column: str, stored_name: str, stored_type: str) -> str:
+    """SQL for the column's value, which raises an error that names the column but not the value."""
+    value, unreadable = conversion(column, stored_name, stored_type)
+    if unreadable is None:
+        return value
+    return f"CASE WHEN {unreadable} THEN error({quoted_text(f'unreadable value in {table}.{column}')}) ELSE {value} END"
+
+
+def conversion(column: str, stored_name: str, stored_type: str) -> tuple[str, str | None]:
+    """SQL for the column's value, and for whether it cannot be read if that can happen."""
+    kind, stored = column_kind(column), quoted_name(stored_name)
+    text = f"trim(CAST({stored} AS VARCHAR))"
+    if kind == "text":
+        if column in _FLAGS:
+            return f"CASE WHEN {text} NOT IN {_BLANKS} THEN {text} END", None
+        return f"nullif(CAST({stored} AS VARCHAR), '')", None
+    if (kind, stored_type) in (("whole", "INTEGER"), ("whole", "BIGINT"), ("date", "DATE")):
+        return stored, None
+    if kind == "date" and stored_type.startswith("TIMESTAMP"):
+        return f"CAST({stored} AS DATE)", None
+    if kind == "number" and stored_type == "DOUBLE":
+        return f"CASE WHEN NOT isnan({stored}) THEN {stored} END", None
+    if kind == "whole" and stored_type in ("DOUBLE", "FLOAT"):
+        exact_below = 2**53 if stored_type == "DOUBLE" else 2**24
+        inexact = f"NOT isnan({stored}) AND ({stored} <> trunc({stored}) OR abs({stored}) >= {exact_below})"
+        return f"TRY_CAST({stored} AS BIGINT)", inexact
+    # All else goes by way of its text, which also keeps a single-precision 100.4 equal to 100.4.
+    value = _from_text(kind, text)
+    return value, f"{value} IS NULL AND {text} NOT IN {_BLANKS}"
+
+
+def _from_text(kind: ColumnKind, text: str) -> str:
+    if kind == "date":
+        return (
+            f"CASE WHEN substr({text}, 5, 1) IN ('-', '/') AND substr({text}, 2, 1) NOT IN ('-', '/') "
+            f"THEN TRY_CAST({text} AS DATE) WHEN length({text}) = 8 THEN try_strptime({text}, '%Y%m%d')::DATE END"
+        )
+    if kind == "whole":
+        # pandas writes 12.0 and R writes 1.2e+07; a fraction, or a spreadsheet's 3.58991E+18, has lost its digits.
+        intact = f"NOT contains({text}, '.') OR regexp_full_match({text}, '-?\\d+\\.(0*|\\d+e\\+0\\d)')"
+        return f"CASE WHEN {intact} THEN TRY_CAST({text} AS BIGINT) END"
+    return f"CASE WHEN {text} NOT IN {_BLANKS} THEN TRY_CAST({text} AS DOUBLE) END"

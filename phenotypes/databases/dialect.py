@@ -1,0 +1,41 @@
+"""DuckDB's SQL, which for our queries is the standard's."""
+
+from typing import Any
+
+from sqlalchemy.engine.default import DefaultDialect
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from phenotypes.sql.expressions import Query
+
+
+class _Compiler(SQLCompiler):
+    def visit_bindparam(self, bindparam: Any, **options: Any) -> str:  # type: ignore[override]
+        # A window's frame takes no parameters.
+        if type(bindparam.value) is int:
+            return str(bindparam.value)
+        return str(super().visit_bindparam(bindparam, **options))  # type: ignore[no-untyped-call]
+
+
+class _Dialect(DefaultDialect):
+    name = "duckdb"
+    statement_compiler = _Compiler
+    supports_native_boolean = True
+
+
+_DIALECT = _Dialect(paramstyle="qmark")
+
+
+def statement(query: Query) -> tuple[str, list[Any]]:
+    """The text of a query and the values of its parameters, in order."""
+    compiled = query.compile(dialect=_DIALECT)
+    values = compiled.params
+    return compiled.string, [values[name] for name in compiled.positiontup or ()]
+
+
+def quoted_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def quoted_text(text: str) -> str:
+    """For paths and options in views and settings, where DuckDB takes no parameters."""
+    return "'" + text.replace("'", "''") + "'"

@@ -1,0 +1,106 @@
+"""Finds a site's tables: in a folder of Parquet or CSV files, or in a DuckDB file."""
+
+import csv
+import glob
+import gzip
+import itertools
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from phenotypes.databases.dialect import quoted_name, quoted_text
+from phenotypes.errors import DatabaseError
+
+_TABLE_FILE = re.compile(r"(\w+)(\.parquet|\.(?:csv|tsv)(?:\.gz)?)?", re.IGNORECASE)
+_HEADER_WITHIN_LINES = 20
+_LONGEST_HEADER = 65_536
+VOCABULARY_TABLES = ("concept", "concept_ancestor", "concept_relationship", "vocabulary")
+
+
+@dataclass(frozen=True)
+class Source:
+    label: str  # how a message names it
+    relation: str  # SQL that can follow FROM
+    is_text: bool = False
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.where = f"the folder {path}"
+        self._files: dict[str, list[Path]] = {}
+        for file in sorted(path.iterdir()):
+            if (name := _TABLE_FILE.fullmatch(file.name)) and (name[2] or file.is_dir()):
+                self._files.setdefault(name[1].lower(), []).append(file)
+
+    def find(self, table: str, columns: Collection[str]) -> Source | None:
+        files = self._files.get(table, [])
+        if len(files) > 1:
+            names = " and ".join(file.name for file in files)
+            raise DatabaseError(f"In {self.where}, {names} could each be the table {table}. Keep one of them.")
+        if not files:
+            return None
+        file = files[0]
+        if file.is_dir():
+            parts = [part for part in sorted(file.rglob("*.parquet")) if not _is_hidden(part.relative_to(file))]
+            listed = ", ".join(map(_literal_path, parts))
+            return Source(str(file), f"read_parquet([{listed}], union_by_name = true)") if parts else None
+        if file.suffix.lower() == ".parquet":
+            return Source(str(file), f"read_parquet({_literal_path(file)})")
+        return Source(str(file), _delimited(file, table, columns), is_text=True)
+
+
+class Attached:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, path: Path, schema: str | None) -> None:
+        connection.execute(f"ATTACH {quoted_text(str(path))} AS site (TYPE duckdb, READ_ONLY)")
+        listed = connection.execute(
+            "SELECT table_schema, table_name FROM information_schema.tables WHERE table_catalog = 'site'"
+        ).fetchall()
+        holders = sorted(found for found, table in listed if table.lower() == "person")
+        if schema is None and len(holders) > 1:
+            raise DatabaseError(f"{path} has a CDM in the schemas {', '.join(holders)}. Choose one with --schema.")
+        chosen = schema or (holders[0] if holders else "main")
+        self.where = f"the schema {chosen} of {path}"
+        self._tables = {
+            table.lower(): Source(f"{path}, table {table}", f"site.{quoted_name(found)}.{quoted_name(table)}")
+            for found, table in listed
+            if found.lower() == chosen.lower()
+        }
+
+    def find(self, table: str, columns: Collection[str]) -> Source | None:
+        return self._tables.get(table)
+
+
+def _is_hidden(path: Path) -> bool:
+    return any(part.startswith((".", "_")) for part in path.parts)
+
+
+def _literal_path(file: Path) -> str:
+    return quoted_text(glob.escape(str(file)))
+
+
+def _delimited(file: Path, table: str, columns: Collection[str]) -> str:
+    """Reads every field as text, from the first line that names a wanted column. Nothing is guessed from the data."""
+    zipped = file.suffix.lower() == ".gz"
+    with (gzip.open if zipped else open)(file, "rt", encoding="utf-8-sig", errors="replace") as stream:
+        lines = [stream.readline(_LONGEST_HEADER) for _ in range(_HEADER_WITHIN_LINES)]
+    for (skipped, line), separator in itertools.product(enumerate(lines), ",\t;|"):
+        names = [name.strip().lower() for name in next(csv.reader([line], delimiter=separator), [])]
+        if set(names) & set(columns):
+            if repeated := [name for name in columns if names.count(name) > 1]:
+                raise DatabaseError(f"{file}, line {skipped + 1}: the header names {repeated[0]} twice.")
+            unique = (name if name in columns else f"unread {index}" for index, name in enumerate(names))
+            types = ", ".join(f"{quoted_text(name)}: 'VARCHAR'" for name in unique)
+            # Athena's vocabulary files quote nothing, and their concept names hold bare quotes.
+            quote = "" if separator == "\t" and table in VOCABULARY_TABLES and '"' not in line else '"'
+            return (
+                f"read_csv({_literal_path(file)}, auto_detect = false, header = true, skip = {skipped}, "
+                f"delim = '{separator}', quote = '{quote}', escape = '{quote}', columns = {{{types}}}, "
+                f"compression = '{'gzip' if zipped else 'none'}')"
+            )
+    raise DatabaseError(
+        f"{file}, line 1: expected a header that names the columns, such as {', '.join(sorted(columns)[:3])}. "
+        "Export the table again with its header."
+    )

@@ -1,0 +1,239 @@
+"""Definitions in plain English, as outlines that a terminal or a page can show."""
+
+import datetime
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from phenotypes.cohorts import Cohort, DrugEraExit
+from phenotypes.concept_sets import ConceptSet
+from phenotypes.criteria import Criterion, Dates, Demographic, Group, Limit, Records, Related
+from phenotypes.definition import MAX_DAYS
+from phenotypes.filters import ConceptFilter, Filter, Flag, TextFilter
+from phenotypes.populations import Population, Step
+from phenotypes.predictors import CohortPredictor, PersonPredictor, Predictor
+from phenotypes.windows import Day, Timed, Window
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    under: tuple["Line", ...] = ()
+
+    def indented(self, depth: int = 0) -> Iterator[tuple[int, str]]:
+        yield depth, self.text
+        for line in self.under:
+            yield from line.indented(depth + 1)
+
+
+_ATTRIBUTES = {
+    "length": "length in days",
+    "in_visit": "visit's concept",
+    "result": "coded result",
+    "range_low_ratio": "ratio to the lower normal limit",
+    "range_high_ratio": "ratio to the upper normal limit",
+    "visit_id": "visit",
+    "record_id": "record",
+    "source": "source concept",
+}
+_NUMBER_WORDS = {"min": "at least", "max": "at most", "above": "above", "below": "below"}
+_DATE_WORDS = {"min": "on or after", "max": "on or before", "above": "after", "below": "before"}
+
+
+def _words(name: str) -> str:
+    return _ATTRIBUTES.get(name, name.replace("_", " "))
+
+
+def _plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _value(value: float | datetime.date) -> str:
+    return str(value).removesuffix(".0")
+
+
+def _test(name: str, test: Filter) -> str:
+    if isinstance(test, Flag):
+        return f"value is {name}"
+    given = {key: bound for key, bound in test if bound is not None}
+    parts = []
+    if given.keys() >= {"min", "max"}:
+        low, high = given.pop("min"), given.pop("max")
+        parts.append(f"is {_value(low)}" if low == high else f"is from {_value(low)} to {_value(high)}")
+    for key, bound in given.items():
+        negated = key.startswith("not_")
+        if isinstance(test, TextFilter):
+            parts.append(f"{'does not match' if negated else 'matches'} the pattern {bound!r}")
+        elif isinstance(test, ConceptFilter):
+            members = f'in "{bound}"' if isinstance(bound, str) else f"concept {' or '.join(map(str, bound))}"
+            parts.append(f"is {'not ' * negated}{members}")
+        elif key == "outside":
+            parts.append(f"is not from {_value(bound[0])} to {_value(bound[1])}")
+        else:
+            parts.append(
+                f"is {(_DATE_WORDS if isinstance(bound, datetime.date) else _NUMBER_WORDS)[key]} {_value(bound)}"
+            )
+    return f"{_words(name)} {' and '.join(parts)}"
+
+
+def _day(day: Day, subject: str) -> str:
+    if day.anchor.startswith("observation"):
+        anchor = f"the {day.anchor.removeprefix('observation_')} of observation"
+    else:
+        anchor = "the index date" if (subject, day.anchor) == ("index", "start") else f"the {subject}'s {day.anchor}"
+        anchor = anchor.replace("index's", "entry's")
+    if not day.offset:
+        return anchor
+    return f"{_plural(abs(day.offset), 'day')} {'after' if day.offset > 0 else 'before'} {anchor}"
+
+
+def _window(window: Window, subject: str) -> str:
+    first, last = (day and _day(day, subject) for day in (window.first, window.last))
+    if first and last:
+        return f"on {first}" if first == last else f"from {first} to {last}"
+    return f"no earlier than {first}" if first else f"no later than {last}" if last else "at any time"
+
+
+def _timing(timed: Timed, subject: str) -> list[str]:
+    verbs = (("starting", timed.days), ("ending", timed.ends), ("under way at some time", timed.overlaps))
+    parts = [f"{verb} {_window(window, subject)}" for verb, windows in verbs for window in windows]
+    if isinstance(timed, Related):
+        parts += ["in the same visit"] * timed.same_visit + ["in or out of observation"] * timed.any_period
+    return parts
+
+
+def _dates(dates: Dates) -> str:
+    return " ".join(f"{word} {date}" for word, date in (("from", dates.first), ("until", dates.last)) if date) or "any"
+
+
+def _records(records: Records, lead: str, plural: bool = False, timing: Iterable[str] = ()) -> Line:
+    noun = f"{records.domain.replace('_', ' ')} record{'s' * plural}"
+    parts = [f'{lead} {noun} of "{records.concepts}"' if records.concepts else f"{lead} {noun}"]
+    if records.source:
+        parts.append(f'with a source concept in "{records.source}"')
+    if records.first:
+        parts.append("the person's first ever")
+    if records.shift:
+        parts.append(f"taken to run {_window(Window(records.shift.start, records.shift.end), 'record')}")
+    if records.filters:
+        parts.append("whose " + " and whose ".join(_test(*test) for test in records.filters))
+    if records.covering:
+        parts.append(f"containing, and cut to, the dates {_dates(records.covering)}")
+    text = ", ".join([*parts, *timing])
+    if records.where is None:
+        return Line(text)
+    return Line(f"{text}, around which there is:", (criterion(records.where, "record"),))
+
+
+def _count(low: int, high: int | None) -> str:
+    if high is None:
+        return f"at least {low}"
+    return "no" if high == 0 else f"exactly {low}" if low == high else f"{low} to {high}" if low else f"at most {high}"
+
+
+def criterion(item: Criterion, subject: str = "entry") -> Line:
+    if isinstance(item, str):
+        return Line(f'the criterion "{item}"')
+    if isinstance(item, Demographic):
+        line = Line(" and ".join(_test(*test) for test in item.filters) or "any known person")
+    elif isinstance(item, Group):
+        lead = f"{_count(*item.bounds()).replace('no', 'none')} of" if item.key == "of" else f"{item.key} of"
+        timing = _timing(item, subject)
+        text = f"{lead} these{', with records ' * bool(timing)}{', '.join(timing)}:"
+        line = Line(text, tuple(criterion(member, subject) for member in item.members))
+    else:
+        low, high = item.bounds()
+        plural = (low if high is None else high) > 1
+        lead = _count(low, high)
+        if item.distinct:
+            lead, plural = f"{lead} different value{'s' * plural} of {_words(item.distinct)} among", True
+        line = _records(item, lead, plural, _timing(item, subject))
+    return Line(f"{item.name}: {line.text}", line.under) if item.name else line
+
+
+def cohort(item: Cohort) -> Iterator[Line]:
+    entries = tuple(_records(records, "each") for records in item.entry)
+    yield Line("A person enters, while under observation, on:", entries)
+    for days, side in ((item.observed_before, "before"), (item.observed_after, "after")):
+        if days:
+            yield Line(f"The entry needs {_plural(days, 'day')} of observation {side} its start.")
+    for rule in item.rules:
+        if isinstance(rule, Limit):
+            yield Line(f"Of the entries left, each person's {rule.keep} is kept.")
+        else:
+            line = criterion(rule)
+            yield Line(f"Required: {line.text}", line.under)
+    yield Line(f"The person leaves {_exit(item)}, and at the latest when observation ends.")
+    if item.censor:
+        yield Line("The person leaves earlier on:", tuple(_records(records, "the next") for records in item.censor))
+    if item.merge is not None:
+        yield Line(f"A person's intervals that are at most {_plural(item.merge, 'day')} apart are joined.")
+    if item.clip:
+        yield Line(f"Intervals are cut to the dates {_dates(item.clip)}.")
+
+
+def _exit(item: Cohort) -> str:
+    rule = item.exit
+    if rule is None:
+        return "when the entry's record ends"
+    if not isinstance(rule, DrugEraExit):
+        return _day(rule, "entry") if rule.offset else f"at {_day(rule, 'entry')}"
+    supply = "" if rule.days_supply is None else f" and each exposure lasting {_plural(rule.days_supply, 'day')}"
+    return (
+        f'{_plural(rule.offset, "day")} after continuous exposure to "{rule.drug_era}" ends, '
+        f"with gaps of up to {_plural(rule.gap, 'day')}{supply}"
+    )
+
+
+def concept_set(item: ConceptSet) -> Iterator[Line]:
+    groups: dict[tuple[bool, bool, bool], list[str]] = {}
+    for concept, excluded, descendants, mapped in item.seeds():
+        name = str(concept) if isinstance(concept, int) else f"what {' '.join(concept)} maps to"
+        groups.setdefault((excluded, descendants, mapped), []).append(name)
+    for (excluded, descendants, mapped), names in sorted(groups.items()):
+        extent = ("with" if descendants else "without") + " descendants" + ", with mapped source concepts" * mapped
+        yield Line(f"{'Except' if excluded else 'Concepts'}, {extent}: {', '.join(names)}")
+
+
+def predictor(item: Predictor) -> Line:
+    if isinstance(item, PersonPredictor):
+        test = item.demographic()
+        return Line(f"1 if {criterion(test).text}" if test else "the index year minus the year of birth")
+    counted, timing = item.take == "count", _timing(item, "index")
+    if isinstance(item, CohortPredictor):
+        lead = "the number of intervals" if counted else "1 if there is an interval"
+        return Line(", ".join([f'{lead} of the cohort "{item.cohort}"', *timing]))
+    return _records(item, "the number of" if counted else "1 if there is a", counted, timing)
+
+
+def population(item: Population) -> Iterator[Line]:
+    yield Line(f'One row per entry into "{item.target}", with the entry\'s {item.index} as its index date.')
+    stops = ["observation ends", *["the person leaves the target"] * item.stop_at_exit]
+    stops += [f"the follow-up ends on {item.follow_up_until}"] * bool(item.follow_up_until)
+    yield Line(
+        f'The outcome is an entry into "{item.outcome}" {_window(item.days, "index")}, until {" or ".join(stops)}.'
+    )
+    yield Line("A row is kept if:", tuple(Line(step(item, name)) for name in item.steps()[1:]))
+
+
+def step(item: Population, name: Step) -> str:
+    """What the rows have in common that pass a line of the attrition table."""
+    match name:
+        case "entries":
+            return f'Entries into "{item.target}"'
+        case "dates":
+            dates = item.index_dates or Dates.model_construct()
+            last = min(filter(None, (dates.last, item.follow_up_until)), default=None)
+            return f"Index date {_dates(Dates.model_construct(first=dates.first, last=last))}"
+        case "person":
+            return "Person is recorded and under observation"
+        case "first_entry":
+            return "The person's first entry"
+        case "washout":
+            return f"At least {_plural(item.washout, 'day')} of earlier observation"
+        case "prior_outcome":
+            lookback = item.prior_outcome_lookback or 0
+            recent = f", less than {_plural(lookback, 'day')} before the index date" * (lookback < MAX_DAYS)
+            return f"No outcome before the time at risk{recent}"
+        case "follow_up":
+            days = _plural((item.min_follow_up or 0) + 1, "day")
+            return f"At least {days} at risk{', or the outcome' * item.keep_cases}"

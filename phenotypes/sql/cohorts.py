@@ -1,0 +1,159 @@
+"""Compiles cohorts: entry, rules, exit, merging and clipping, in that order."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+import sqlalchemy as sa
+
+from phenotypes.cohorts import Cohort, Definitions, DrugEraExit
+from phenotypes.criteria import ANY, Limit, Records
+from phenotypes.domains import DOMAINS
+from phenotypes.logic import Logic, all_of, reduce, witnesses
+from phenotypes.sql.concepts import Members
+from phenotypes.sql.expressions import Query, Value, add_days, capped, date_value, stacked, whole
+from phenotypes.sql.filters import date_of
+from phenotypes.sql.intervals import merged
+from phenotypes.sql.persons import Persons
+from phenotypes.sql.plan import Plan
+from phenotypes.sql.rules import Judge, entry_columns
+
+_Steps = list[Logic | Limit]
+
+
+class CohortCompiler:
+    def __init__(self, definitions: Definitions) -> None:
+        self._definitions = definitions
+        self.plan = Plan()
+        self.members = Members(self.plan, definitions.concept_sets)
+        self.persons = Persons(self.plan)
+        self.judge = Judge(self.plan, self.members, self.persons, definitions.criteria)
+
+    def compile(self, names: Iterable[str]) -> dict[str, sa.TableClause]:
+        """A stage of (person_id, start_date, end_date) for each cohort."""
+        cohorts = {name: self._definitions.cohorts[name] for name in names}
+        steps = {name: self._steps(cohort) for name, cohort in cohorts.items()}
+        # Cohorts that start from the same entries have their first criteria judged together.
+        families: dict[object, list[str]] = {}
+        for name, cohort in cohorts.items():
+            judged_first = steps[name] and not isinstance(steps[name][0], Limit)
+            start = (cohort.entry, cohort.observed_before, cohort.observed_after)
+            families.setdefault(start if judged_first else name, []).append(name)
+        tables = {}
+        for family in families.values():
+            purpose = f"Building cohort {', '.join(family)}"
+            started = self._start(cohorts[family[0]], [steps[name] for name in family], purpose)
+            for name, (entries, remaining) in zip(family, started, strict=True):
+                tables[name] = self._finish(cohorts[name], entries, remaining, f"Building cohort {name}")
+        return tables
+
+    def _steps(self, cohort: Cohort) -> _Steps:
+        """The rules, with each run of criteria between two limits as one."""
+        steps: _Steps = []
+        for _, run in itertools.groupby(cohort.rules, key=lambda rule: isinstance(rule, Limit)):
+            rules = list(run)
+            criteria = [reduce(rule, self._definitions.criteria) for rule in rules if not isinstance(rule, Limit)]
+            if criteria:
+                steps.append(all_of(criteria))
+            elif isinstance(rules[0], Limit) and not any(isinstance(step, Limit) for step in steps):
+                steps.append(rules[0])  # after one limit, a further one has nothing left to drop
+        return steps
+
+    def _start(self, cohort: Cohort, family: list[_Steps], purpose: str) -> list[tuple[sa.FromClause, _Steps]]:
+        """For each member of a family: its entries after the shared work, and the steps that are left."""
+        columns = entry_columns(step for steps in family for step in steps if not isinstance(step, Limit))
+        first = [steps[0] for steps in family if steps and not isinstance(steps[0], Limit)]
+        needed = [witnesses(logic) for logic in first]
+        sources = []
+        for records in cohort.entry:
+            found = self.judge.select(records, columns).subquery()
+            if needed and all(needed) and DOMAINS[records.domain].read_in_place:
+                found = self.judge.near(found, (tally for tallies in needed for tally in tallies or ()))
+            sources.append(sa.select(found))
+        entries = self.judge.observed(stacked(sources).subquery())
+        if cohort.observed_before or cohort.observed_after:
+            earliest = add_days(entries.c.period_start, cohort.observed_before)
+            latest = add_days(entries.c.period_end, -cohort.observed_after)
+            entries = sa.select(entries).where(entries.c.start_date.between(earliest, latest)).subquery()
+        if not first:
+            return [(entries, steps) for steps in family]
+        passed = self._passing(entries, first, purpose)
+        return [(rows, steps[1:]) for rows, steps in zip(passed, family, strict=True)]
+
+    def _passing(self, entries: sa.FromClause, logics: Sequence[Logic], purpose: str) -> list[sa.FromClause]:
+        judged = self.judge.judge(entries, logics, purpose)
+        rows = sa.select(*(judged.c[column.name] for column in entries.c))
+        return [rows.where(judged.c[f"holds{index}"] == whole(1)).subquery() for index in range(len(logics))]
+
+    def _finish(self, cohort: Cohort, entries: sa.FromClause, steps: _Steps, purpose: str) -> sa.TableClause:
+        for step in steps:
+            entries = _limited(entries, step) if isinstance(step, Limit) else self._passing(entries, [step], purpose)[0]
+        if cohort.censor:
+            entries = self.plan.stage("entries", purpose, sa.select(entries))
+        query = self._intervals(cohort, entries)
+        if cohort.merge is not None and not any(isinstance(rule, Limit) for rule in cohort.rules):
+            query = merged(query.subquery(), cohort.merge)
+        if cohort.clip:
+            rows = query.subquery()
+            start: Value = rows.c.start_date
+            end: Value = rows.c.end_date
+            if cohort.clip.first:
+                first = date_value(cohort.clip.first)
+                start = sa.case((start < first, first), else_=start)
+            if cohort.clip.last:
+                end = capped(end, date_value(cohort.clip.last))
+            query = sa.select(rows.c.person_id, start.label("start_date"), end.label("end_date")).where(start <= end)
+        return self.plan.stage("cohort", purpose, query)
+
+    def _intervals(self, cohort: Cohort, entries: sa.FromClause) -> Query:
+        entry, rows = entries.c, entries
+        end: Value
+        if cohort.exit is None:
+            end = sa.case((entry.end_date >= entry.start_date, entry.end_date), else_=entry.start_date)
+        elif isinstance(cohort.exit, DrugEraExit):
+            eras = self._drug_eras(cohort.exit)
+            era_end = add_days(eras.c.end_date, cohort.exit.offset)
+            holds_entry = entry.start_date.between(eras.c.start_date, era_end)
+            rows = rows.outerjoin(eras, (eras.c.person_id == entry.person_id) & holds_entry)
+            end = sa.func.coalesce(era_end, entry.period_end)
+        else:
+            # As in Circe, an exit before the start is no exit: only a censoring record can save the entry.
+            day = date_of(cohort.exit, entries)
+            end = sa.case((day >= entry.start_date, day))
+        if cohort.censor:
+            stops = self._first_censoring(cohort.censor, entries)
+            rows = rows.outerjoin(stops, (stops.c.person_id == entry.person_id) & (stops.c.start == entry.start_date))
+            end = sa.func.coalesce(capped(end, stops.c.stop), stops.c.stop)
+        ended = sa.select(entry.person_id, entry.start_date, end.label("stop"), entry.period_end).select_from(rows)
+        row = ended.subquery().c
+        return sa.select(row.person_id, row.start_date, capped(row.stop, row.period_end).label("end_date")).where(
+            row.stop.is_not(None)
+        )
+
+    def _drug_eras(self, exit: DrugEraExit) -> sa.Subquery:
+        shift = {} if exit.days_supply is None else {"shift": {"end": exit.days_supply}}
+        exposures = [
+            self.judge.select(Records.model_validate(concepts | shift), ["person_id", "start_date", "end_date"])
+            for concepts in ({"drug": exit.drug_era}, {"drug": ANY, "source": exit.drug_era})
+        ]
+        return merged(stacked(exposures).subquery(), exit.gap + exit.offset).subquery()
+
+    def _first_censoring(self, censor: Sequence[Records], entries: sa.FromClause) -> sa.Subquery:
+        records = stacked([self.judge.select(kind, ["person_id", "start_date"]) for kind in censor]).subquery()
+        entry, record = entries.c, records.c
+        on = (record.person_id == entry.person_id) & record.start_date.between(entry.start_date, entry.period_end)
+        return (
+            sa.select(entry.person_id, entry.start_date.label("start"), sa.func.min(record.start_date).label("stop"))
+            .join_from(entries, records, on)
+            .group_by(entry.person_id, entry.start_date)
+            .subquery()
+        )
+
+
+def _limited(entries: sa.FromClause, limit: Limit) -> sa.FromClause:
+    start = entries.c.start_date
+    # Every other column breaks ties, the record id first, so that each run and database keeps the same entry.
+    others = [column.nulls_last() for column in entries.c if column.name not in ("person_id", "start_date")]
+    order = [start if limit.keep == "first" else start.desc(), *others]
+    position = sa.func.row_number().over(partition_by=entries.c.person_id, order_by=order)
+    ranked = sa.select(entries, position.label("position")).subquery()
+    return sa.select(*(ranked.c[column.name] for column in entries.c)).where(ranked.c.position == whole(1)).subquery()

@@ -1,0 +1,93 @@
+"""Resolves every concept set of a plan in one stage, against the site's own vocabulary."""
+
+from collections.abc import Iterable, Mapping
+
+import sqlalchemy as sa
+
+from phenotypes.concept_sets import ConceptSet, Seed
+from phenotypes.sql.expressions import Query, Value, among, stacked, whole, whole_number_rows
+from phenotypes.sql.plan import Plan
+
+_OPTIONS = ("set_id", "excluded", "descendants", "mapped")
+
+
+class Members:
+    """The stage of (set_id, concept_id). Sets with equal contents share an id, whatever their names."""
+
+    def __init__(self, plan: Plan, concept_sets: Mapping[str, ConceptSet]) -> None:
+        self._plan, self._concept_sets = plan, concept_sets
+        self._by_contents: dict[frozenset[Seed], int] = {}
+        self.ids: dict[str, int] = {}
+        stage = plan.growing_stage("concepts", "Resolving concept sets", self._query)
+        self.table = stage.table(["set_id", "concept_id"])
+
+    def id_of(self, name: str) -> int:
+        if name not in self.ids:
+            contents = frozenset(self._concept_sets[name].seeds())
+            self.ids[name] = self._by_contents.setdefault(contents, len(self._by_contents) + 1)
+        return self.ids[name]
+
+    def contains(self, name: str, concept: Value) -> Value:
+        return concept.in_(sa.select(self.table.c.concept_id).where(self.table.c.set_id == whole(self.id_of(name))))
+
+    def of_sets(self, ids: Iterable[int]) -> sa.Subquery:
+        return sa.select(self.table).where(among(self.table.c.set_id, ids)).subquery()
+
+    def _query(self) -> Query:
+        seeds = [(set_id, seed) for contents, set_id in self._by_contents.items() for seed in contents]
+        by_id = sorted((set_id, *seed[1:], seed.concept) for set_id, seed in seeds if isinstance(seed.concept, int))
+        by_code = sorted(
+            (set_id, *seed[1:], *seed.concept) for set_id, seed in seeds if isinstance(seed.concept, tuple)
+        )
+        # The first row belongs to no set: a table cannot be written without rows.
+        listed = sa.select(whole_number_rows([*_OPTIONS, "concept_id"], [(0, 1, 0, 0, 0), *by_id]))
+        found = stacked([listed, *self._by_code(by_code)] if by_code else [listed]).cte("listed_concepts")
+        if any(seed.descendants for _, seed in seeds):
+            found = stacked([sa.select(found), self._descendants(found)]).cte("with_descendants")
+        if any(seed.mapped for _, seed in seeds):
+            mapped = self._across_maps_to(found, "concept_id_2", "concept_id_1").where(found.c.mapped == whole(1))
+            found = stacked([sa.select(found), mapped]).cte("with_mapped")
+        keys = found.c.set_id, found.c.concept_id
+        return sa.select(*keys).group_by(*keys).having(sa.func.max(found.c.excluded) == whole(0))
+
+    def _by_code(self, seeds: list[tuple[int, bool, bool, bool, str, str]]) -> list[Query]:
+        rows = []
+        for *options, vocabulary, code in seeds:
+            # ICD codes are written with or without their dot; in other vocabularies every character counts.
+            code = code.replace(".", "").upper() if vocabulary.upper().startswith("ICD") else code
+            stem = code.removesuffix("*")
+            rows.append((*map(int, options), vocabulary.upper(), stem, len(stem) + (stem == code)))
+        names = [*_OPTIONS, "vocabulary", "stem", "compared"]
+        codes = sa.values(*map(sa.column, names), name="codes").data(rows)
+        concept = self._plan.read("concept", "concept_id", "vocabulary_id", "concept_code")
+        vocabulary_id = sa.func.upper(concept.c.vocabulary_id)
+        spelt = sa.case(
+            (vocabulary_id.like("ICD%"), sa.func.upper(sa.func.replace(concept.c.concept_code, ".", ""))),
+            else_=concept.c.concept_code,
+        )
+        # One character more than a whole code has is compared, so that longer codes do not match it.
+        matches = (vocabulary_id == codes.c.vocabulary) & (
+            sa.func.substring(spelt, whole(1), codes.c.compared) == codes.c.stem
+        )
+        options_of = [codes.c[name] for name in _OPTIONS]
+        sources = sa.select(*options_of, concept.c.concept_id).join_from(codes, concept, matches).cte("coded")
+        return [sa.select(sources), self._across_maps_to(sources, "concept_id_1", "concept_id_2")]
+
+    def _descendants(self, found: sa.CTE) -> Query:
+        ancestry = self._plan.read("concept_ancestor", "ancestor_concept_id", "descendant_concept_id")
+        concept = self._plan.read("concept", "concept_id", "invalid_reason", optional=True)
+        descendant = ancestry.c.descendant_concept_id
+        valid = descendant.in_(sa.select(concept.c.concept_id).where(concept.c.invalid_reason.is_(None)))
+        return (
+            sa.select(*(found.c[name] for name in _OPTIONS), descendant)
+            .join_from(found, ancestry, found.c.concept_id == ancestry.c.ancestor_concept_id)
+            .where(found.c.descendants == whole(1), valid | ~sa.select(concept.c.concept_id).exists())
+        )
+
+    def _across_maps_to(self, found: sa.CTE, near: str, far: str) -> sa.Select[*tuple[object, ...]]:
+        links = self._plan.read("concept_relationship", near, far, "relationship_id", "invalid_reason")
+        return (
+            sa.select(*(found.c[name] for name in _OPTIONS), links.c[far])
+            .join_from(found, links, found.c.concept_id == links.c[near])
+            .where(links.c.relationship_id == "Maps to", links.c.invalid_reason.is_(None))
+        )

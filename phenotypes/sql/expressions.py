@@ -1,0 +1,84 @@
+"""Expressions that databases spell differently, and small ones built from them."""
+
+import datetime
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+Value = sa.ColumnElement[Any]
+Query = sa.Select[*tuple[Any, ...]] | sa.CompoundSelect[*tuple[Any, ...]]
+
+
+class _AddDays(FunctionElement[datetime.date]):
+    type = sa.Date()
+    inherit_cache = True
+
+
+class _DaysBetween(FunctionElement[int]):
+    type = sa.Integer()
+    inherit_cache = True
+
+
+@compiles(_AddDays)
+def _compile_add_days(element: _AddDays, compiler: SQLCompiler, **options: Any) -> str:
+    date, days = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"({date} + {days})"
+
+
+@compiles(_DaysBetween)
+def _compile_days_between(element: _DaysBetween, compiler: SQLCompiler, **options: Any) -> str:
+    start, end = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"({end} - {start})"
+
+
+def whole(number: int) -> Value:
+    """A whole number written into the statement, where it uses up none of the driver's parameters."""
+    return sa.literal_column(f"{number:d}", sa.Integer)
+
+
+def add_days(date: Value, days: int | Value) -> Value:
+    if isinstance(days, int):
+        return _AddDays(date, whole(days)) if days else date
+    return _AddDays(date, sa.cast(days, sa.Integer))
+
+
+def days_between(start: Value, end: Value) -> Value:
+    return _DaysBetween(start, end)
+
+
+def date_value(date: datetime.date) -> Value:
+    return sa.cast(sa.literal_column(f"'{date.isoformat()}'"), sa.Date)
+
+
+def age_on(date: Value, year_of_birth: Value) -> Value:
+    """A difference of calendar years, as OHDSI counts age."""
+    return sa.extract("year", date) - year_of_birth
+
+
+def capped(value: Value, cap: Value) -> Value:
+    """The lesser of the two; null if the value is null, and the value if the cap is."""
+    return sa.case((value > cap, cap), else_=value)
+
+
+def one_if(condition: Value) -> Value:
+    """1 or 0, never null. Not every database can select a boolean."""
+    return sa.case((condition, whole(1)), else_=whole(0))
+
+
+def among(value: Value, numbers: Iterable[int]) -> Value:
+    return value.in_([sa.literal_column(", ".join(f"{number:d}" for number in numbers))])
+
+
+def stacked(queries: Sequence[Query]) -> Query:
+    return queries[0] if len(queries) == 1 else sa.union_all(*queries)
+
+
+def whole_number_rows(names: Sequence[str], rows: Iterable[Sequence[int]]) -> sa.Subquery:
+    """A table written into the statement. It holds numbers only, so no author's text becomes SQL."""
+    values = ", ".join(f"({', '.join(f'{number:d}' for number in row)})" for row in rows)
+    text = sa.text(f"SELECT * FROM (VALUES {values}) AS listed ({', '.join(names)})")
+    return text.columns(*map(sa.column, names)).subquery()

@@ -1,0 +1,92 @@
+"""Filters and windows as SQL conditions."""
+
+import datetime
+import operator
+from collections.abc import Callable, Iterator
+
+import sqlalchemy as sa
+
+from phenotypes.criteria import Demographic
+from phenotypes.domains import DEMOGRAPHICS
+from phenotypes.filters import ConceptFilter, Filter, Flag, TextFilter
+from phenotypes.logic import Scope
+from phenotypes.sql.concepts import Members
+from phenotypes.sql.expressions import Value, add_days, age_on, among, date_value
+from phenotypes.windows import Day
+
+_ANCHOR_COLUMNS = {
+    "start": "start_date",
+    "end": "end_date",
+    "observation_start": "period_start",
+    "observation_end": "period_end",
+}
+_COMPARISONS: dict[str, Callable[[Value, Value], Value]] = {
+    "min": operator.ge,
+    "max": operator.le,
+    "above": operator.gt,
+    "below": operator.lt,
+}
+
+
+def passes(value: Value, test: Filter, members: Members) -> Value:
+    return sa.and_(*_conditions(value, test, members))
+
+
+def _conditions(value: Value, test: Filter, members: Members) -> Iterator[Value]:
+    if isinstance(test, Flag):
+        yield value
+        return
+    for key, bound in test:
+        if bound is None:
+            continue
+        if isinstance(test, ConceptFilter | TextFilter):
+            if isinstance(test, TextFilter):
+                found: Value = value.like(sa.literal(bound))
+            else:
+                found = members.contains(bound, value) if isinstance(bound, str) else among(value, bound)
+            yield ~found if key.startswith("not_") else found
+        elif key == "outside":
+            yield ~value.between(_bound(bound[0]), _bound(bound[1]))
+        else:
+            yield _COMPARISONS[key](value, _bound(bound))
+
+
+def _bound(value: float | datetime.date) -> Value:
+    return date_value(value) if isinstance(value, datetime.date) else sa.literal(value, sa.Double)
+
+
+def person_columns(demographic: Demographic) -> list[str]:
+    columns = ("year_of_birth" if name == "age" else DEMOGRAPHICS[name].column for name, _ in demographic.filters)
+    return [column for column in columns if column]
+
+
+def person_passes(demographic: Demographic, entry: sa.FromClause, person: sa.FromClause, members: Members) -> Value:
+    conditions = []
+    for name, test in demographic.filters:
+        column = DEMOGRAPHICS[name].column
+        if name == "age":
+            value = age_on(entry.c.start_date, person.c.year_of_birth)
+        else:
+            value = person.c[column] if column else entry.c[name]
+        conditions.append(passes(value, test, members))
+    return sa.and_(person.c.person_id.is_not(None), *conditions)
+
+
+def date_of(day: Day, entry: sa.FromClause) -> Value:
+    return add_days(entry.c[_ANCHOR_COLUMNS[day.anchor]], day.offset)
+
+
+def record_columns(scope: Scope) -> list[str]:
+    return ["person_id", "start_date", *["end_date"] * bool(scope.ends), *["visit_id"] * scope.same_visit]
+
+
+def in_scope(record: sa.FromClause, scope: Scope, entry: sa.FromClause) -> Value:
+    conditions = [record.c.person_id == entry.c.person_id]
+    for column, windows in (("start_date", scope.starts), ("end_date", scope.ends)):
+        conditions += [record.c[column] >= date_of(window.first, entry) for window in windows if window.first]
+        conditions += [record.c[column] <= date_of(window.last, entry) for window in windows if window.last]
+    if not scope.any_period:
+        conditions.append(record.c.start_date.between(entry.c.period_start, entry.c.period_end))
+    if scope.same_visit:
+        conditions.append(record.c.visit_id == entry.c.visit_id)
+    return sa.and_(*conditions)

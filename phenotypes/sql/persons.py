@@ -1,0 +1,43 @@
+"""The person and observation_period tables, made safe to join: neither can multiply a row."""
+
+from functools import cached_property
+
+import sqlalchemy as sa
+
+from phenotypes.sql.expressions import Query
+from phenotypes.sql.intervals import merged
+from phenotypes.sql.plan import Plan, Stage
+
+
+class Persons:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._columns: set[str] = set()
+
+    def table(self, *columns: str) -> sa.TableClause:
+        """One row per person. Of a person who is listed twice, each column takes the lower value."""
+        self._columns.update(columns)
+        return self._stage.table(["person_id", *columns])
+
+    @cached_property
+    def _stage(self) -> Stage:
+        return self._plan.growing_stage("persons", "Reading person", self._query)
+
+    def _query(self) -> Query:
+        columns = sorted(self._columns)
+        person = self._plan.read("person", "person_id", *columns)
+        lowest = (sa.func.min(person.c[name]).label(name) for name in columns)
+        return sa.select(person.c.person_id, *lowest).group_by(person.c.person_id)
+
+    @cached_property
+    def periods(self) -> sa.TableClause:
+        """Observation periods, with those of a person that share a day joined into one."""
+        names = "observation_period_start_date", "observation_period_end_date"
+        table = self._plan.read("observation_period", "person_id", *names)
+        start, end = (table.c[name] for name in names)
+        periods = sa.select(table.c.person_id, start.label("start_date"), end.label("end_date")).where(start <= end)
+        return self._plan.stage("periods", "Reading observation_period", merged(periods.subquery(), gap=0))
+
+    def period_holds(self, person_id: sa.ColumnElement[int], date: sa.ColumnElement[object]) -> sa.ColumnElement[bool]:
+        period = self.periods.c
+        return (period.person_id == person_id) & date.between(period.start_date, period.end_date)

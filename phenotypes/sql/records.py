@@ -1,0 +1,187 @@
+"""Reads the records that definitions ask for. One scan of a table serves all its concept sets."""
+
+import datetime
+from collections.abc import Sequence
+from functools import cached_property
+
+import sqlalchemy as sa
+
+from phenotypes.criteria import Records
+from phenotypes.domains import DOMAINS, PERSON, Domain, Link
+from phenotypes.filters import Filter
+from phenotypes.sql.concepts import Members
+from phenotypes.sql.expressions import Query, Value, add_days, age_on, among, date_value, days_between, whole
+from phenotypes.sql.filters import passes
+from phenotypes.sql.persons import Persons
+from phenotypes.sql.plan import Plan
+
+_OPEN_END = datetime.date(2099, 12, 31)
+_ABNORMAL_RESULTS = (4155142, 4155143)
+
+
+class _Cut:
+    """A table cut down to the records of all concept sets in use, each tagged with its set."""
+
+    def __init__(self, plan: Plan, members: Members, table: str, concept_column: str) -> None:
+        self._plan, self._members, self._table, self._concept_column = plan, members, table, concept_column
+        self._set_ids: set[int] = set()
+        self._columns: set[str] = set()
+        self._stage = plan.growing_stage(table, f"Reading {table}", self._query)
+
+    def rows(self, concept_set: str, columns: Sequence[str]) -> tuple[sa.TableClause, Value]:
+        set_id = self._members.id_of(concept_set)
+        self._set_ids.add(set_id)
+        self._columns.update(columns)
+        table = self._stage.table(["set_id", *columns])
+        return table, table.c.set_id == whole(set_id)
+
+    def _query(self) -> Query:
+        columns = sorted(self._columns)
+        table = self._plan.read(self._table, self._concept_column, *columns)
+        members = self._members.of_sets(sorted(self._set_ids))
+        return sa.select(members.c.set_id, *(table.c[name] for name in columns)).join_from(
+            table, members, table.c[self._concept_column] == members.c.concept_id
+        )
+
+
+class _Record:
+    """A record's attributes as expressions, noting which of the table's columns they take."""
+
+    def __init__(self, records: Records) -> None:
+        self._shift = records.shift
+        self.domain = DOMAINS[records.domain]
+        self.columns: dict[str, None] = {}
+        self.needs_birth_year = False
+
+    def column(self, name: str | None) -> Value:
+        assert name
+        self.columns[name] = None
+        return sa.column(name)
+
+    @cached_property
+    def _recorded_end(self) -> Value:
+        start, rule = self.column(self.domain.start), self.domain.missing_end
+        ends = [self.column(self.domain.end)] if self.domain.end else []
+        if rule == "days_supply":
+            ends.append(add_days(start, self.column("days_supply")))
+        if rule:
+            ends.append(date_value(_OPEN_END) if rule == "open" else add_days(start, 1))
+        return sa.func.coalesce(*ends) if len(ends) > 1 else ends[0]
+
+    def _date(self, side: str) -> Value:
+        anchor, offset = side, 0
+        if self._shift:
+            anchor, offset = getattr(self._shift, side).anchor, getattr(self._shift, side).offset
+        return add_days(self.column(self.domain.start) if anchor == "start" else self._recorded_end, offset)
+
+    def __getitem__(self, name: str) -> Value:
+        domain = self.domain
+        match name:
+            case "person_id":
+                return self.column(domain.person)
+            case "record_id" | "source":
+                return self.column(getattr(domain, name))
+            case "concept":
+                # A death has one cause even where none is recorded.
+                concept = self.column(domain.concept)
+                return sa.func.coalesce(concept, whole(0)) if domain.table == "death" else concept
+            case "visit_id":
+                return self.column("visit_occurrence_id") if domain.has_visit else sa.cast(sa.null(), sa.BigInteger)
+            case "start_date" | "end_date":
+                return self._date(name.removesuffix("_date"))
+            case "length":
+                return days_between(self["start_date"], self["end_date"])
+            case "age" | "age_at_end":
+                self.needs_birth_year = True
+                return age_on(self._date("start" if name == "age" else "end"), sa.column("birth_year"))
+            case "range_low_ratio" | "range_high_ratio":
+                return self["value"].op("/")(sa.func.nullif(self[name.removesuffix("_ratio")], whole(0)))
+            case "abnormal":
+                value = self["value"]
+                outside = (value < self["range_low"]) | (value > self["range_high"])
+                return outside | among(self["result"], _ABNORMAL_RESULTS)
+        return self.column(domain.attributes[name].column)
+
+
+class RecordReader:
+    def __init__(self, plan: Plan, members: Members, persons: Persons) -> None:
+        self._plan, self._members, self._persons = plan, members, persons
+        self._cuts: dict[tuple[str, str], _Cut] = {}
+
+    def select(self, records: Records, names: Sequence[str]) -> sa.Select[*tuple[object, ...]]:
+        """These attributes of the records. Their `where` is left to the caller."""
+        record = _Record(records)
+        values = {name: record[name] for name in names}
+        conditions, joins = [], list[tuple[sa.Subquery, Value]]()
+        for name, test in records.filters:
+            attribute = record.domain.attributes[name]
+            if attribute.link and attribute.column:
+                joins.append(self._linked(record, attribute.link, attribute.column, test, f"linked{len(joins)}"))
+            else:
+                conditions.append(passes(record[name], test, self._members))
+        if records.shift:
+            conditions.append(record["end_date"] >= record["start_date"])
+        if records.covering:
+            for name, date in (("start_date", records.covering.first), ("end_date", records.covering.last)):
+                if date:
+                    conditions.append(date_value(date).between(record["start_date"], record["end_date"]))
+                    values[name] = date_value(date)
+            if "length" in values:
+                values["length"] = days_between(
+                    *(values.get(name, record[name]) for name in ("start_date", "end_date"))
+                )
+        if record.needs_birth_year:
+            person = self._persons.table("year_of_birth").c
+            born = sa.select(person.person_id.label("born"), person.year_of_birth.label("birth_year")).subquery()
+            joins.append((born, born.c.born == record["person_id"]))
+        rows: sa.FromClause = self._matching(records, record)
+        for other, on in joins:
+            rows = rows.join(other, on)
+        return sa.select(*(values[name].label(name) for name in names)).select_from(rows).where(*conditions)
+
+    def _linked(self, record: _Record, link: Link, column: str, test: Filter, alias: str) -> tuple[sa.Subquery, Value]:
+        """The rows of another table that pass a filter, and how a record points to them."""
+        table = self._persons.table(column) if link == PERSON else self._plan.read(link.table, column, *link.keys)
+        keys = (table.c[key].label(f"{alias}_{key}") for key in link.keys)
+        other = sa.select(*keys).where(passes(table.c[column], test, self._members)).distinct().subquery()
+        own = (record["person_id"] if key == "person_id" else record.column(key) for key in link.keys)
+        return other, sa.and_(*(theirs == ours for theirs, ours in zip(other.c, own, strict=True)))
+
+    def _matching(self, records: Records, record: _Record) -> sa.Subquery:
+        """The columns noted so far, of the records that have the concepts, or of each person's first such record."""
+        domain = record.domain
+        if records.first:
+            order = [record.column(domain.start), record["record_id"]]
+            rank = sa.func.row_number().over(partition_by=record["person_id"], order_by=order)
+        wanted = [(records.concepts, domain.concept), (records.source, domain.source)]
+        tests = [(name, column) for name, column in wanted if name and column]
+        cut_by = tests.pop(0) if tests and not domain.read_in_place else None
+        conditions = [self._members.contains(name, record.column(column)) for name, column in tests]
+        if domain.only_rows:
+            conditions.append(record.column(domain.only_rows[0]) == domain.only_rows[1])
+        columns = list(record.columns)
+        table: sa.FromClause
+        if cut_by:
+            table, in_set = self._cut(domain.table, cut_by[1]).rows(cut_by[0], columns)
+            conditions.append(in_set)
+        else:
+            table = self._whole_table(domain, columns)
+        query = sa.select(*(table.c[name] for name in columns)).where(*conditions)
+        if not records.first:
+            return query.subquery()
+        ranked = query.add_columns(rank.label("position")).subquery()
+        return sa.select(ranked).where(ranked.c.position == whole(1)).subquery()
+
+    def _cut(self, table: str, concept_column: str) -> _Cut:
+        if (table, concept_column) not in self._cuts:
+            self._cuts[table, concept_column] = _Cut(self._plan, self._members, table, concept_column)
+        return self._cuts[table, concept_column]
+
+    def _whole_table(self, domain: Domain, columns: list[str]) -> sa.FromClause:
+        link = domain.concept_link
+        if not link or not domain.concept:
+            return self._plan.read(domain.table, *columns)
+        own = self._plan.read(domain.table, *link.keys, *(name for name in columns if name != domain.concept))
+        other = self._plan.read(link.table, *link.keys, domain.concept)
+        on = sa.and_(*(own.c[key] == other.c[key] for key in link.keys))
+        return sa.select(own, other.c[domain.concept]).join_from(own, other, on).subquery()

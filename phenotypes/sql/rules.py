@@ -1,0 +1,119 @@
+"""Judges entries by criteria, with one join and one aggregation per window rather than per criterion."""
+
+import functools
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+
+import sqlalchemy as sa
+
+from phenotypes.criteria import Criterion, Demographic, Records
+from phenotypes.logic import Logic, Scope, Tally, leaves, reduce
+from phenotypes.sql.concepts import Members
+from phenotypes.sql.expressions import Query, Value, one_if, stacked, whole
+from phenotypes.sql.filters import in_scope, person_columns, person_passes, record_columns
+from phenotypes.sql.persons import Persons
+from phenotypes.sql.plan import Plan
+from phenotypes.sql.records import RecordReader
+
+
+def entry_columns(logics: Iterable[Logic]) -> list[str]:
+    """What an entry must carry for these criteria to be judged."""
+    by_visit = any(isinstance(leaf, Tally) and leaf.scope.same_visit for logic in logics for leaf in leaves(logic))
+    return ["person_id", "start_date", "record_id", "end_date", *["visit_id"] * by_visit]
+
+
+class Judge:
+    def __init__(self, plan: Plan, members: Members, persons: Persons, named: Mapping[str, Criterion]) -> None:
+        self._plan, self._members, self._persons, self._named = plan, members, persons, named
+        self._reader = RecordReader(plan, members, persons)
+        self._judged: dict[tuple[Records, tuple[str, ...]], sa.TableClause] = {}
+
+    def select(self, records: Records, names: Sequence[str]) -> sa.Select[*tuple[object, ...]]:
+        """These attributes of the records, whose `where` holds."""
+        if records.where is None:
+            return self._reader.select(records, names)
+        logic = reduce(records.where, self._named)
+        columns = tuple(dict.fromkeys([*entry_columns([logic]), *names]))
+        if (records, columns) not in self._judged:
+            entries = self.observed(self._reader.select(records, columns).subquery())
+            self._judged[records, columns] = self.judge(entries, [logic], f"Checking {records.domain} records")
+        return sa.select(*(self._judged[records, columns].c[name] for name in names))
+
+    def observed(self, records: sa.FromClause) -> sa.Subquery:
+        """The records that start in an observation period, each with that period."""
+        periods = self._persons.periods
+        bounds = periods.c.start_date.label("period_start"), periods.c.end_date.label("period_end")
+        on = self._persons.period_holds(records.c.person_id, records.c.start_date)
+        return sa.select(records, *bounds).join_from(records, periods, on).subquery()
+
+    def near(self, entries: sa.FromClause, tallies: Iterable[Tally]) -> sa.Subquery:
+        """The entries that have a record of one of these tallies in reach: a cheap first cut of very many."""
+        by_scope: dict[Scope, dict[Records, None]] = {}
+        for tally in tallies:
+            by_scope.setdefault(tally.scope, {}).update(dict.fromkeys(tally.records))
+        found = []
+        for scope, kinds in by_scope.items():
+            # The observation period is not known yet, so the bounds that need it wait for the full check.
+            reach = Scope(tuple(window.around_entry() for window in scope.starts), (), scope.same_visit, True)
+            records = stacked([self.select(kind, record_columns(reach)) for kind in kinds]).subquery()
+            found.append(sa.select(entries).join_from(entries, records, in_scope(records, reach, entries)))
+        return sa.select(stacked(found).subquery()).distinct().subquery()
+
+    def judge(self, entries: sa.FromClause, logics: Sequence[Logic], purpose: str) -> sa.TableClause:
+        """The entries for which any of the criteria hold. Column `holds<i>` is 1 where the i-th does."""
+        names = entries.c.keys()
+        found = dict.fromkeys(leaf for logic in logics for leaf in leaves(logic))
+        by_join: dict[object, list[Tally]] = {}
+        for leaf in found:
+            if isinstance(leaf, Tally):
+                # Values that are counted as distinct differ in type, so they cannot share a column.
+                by_join.setdefault((leaf.scope, leaf.distinct and leaf.records, leaf.distinct), []).append(leaf)
+        if by_join:
+            # Ordering by every column gives the same numbers however often the stage is evaluated.
+            order = [entries.c[name] for name in names if name != "person_id"]
+            number = sa.func.row_number().over(partition_by=entries.c.person_id, order_by=order)
+            entries = self._plan.stage("entries", purpose, sa.select(entries, number.label("entry")))
+        rows, values = entries, dict[Tally | Demographic, Value]()
+        for tallies in by_join.values():
+            counts = self._counts(entries, tallies).subquery()
+            rows = rows.outerjoin(
+                counts, (counts.c.person_id == entries.c.person_id) & (counts.c.entry == entries.c.entry)
+            )
+            values |= {tally: sa.func.coalesce(counts.c[f"n{tag}"], whole(0)) for tag, tally in enumerate(tallies)}
+        if demographics := [leaf for leaf in found if isinstance(leaf, Demographic)]:
+            person = self._persons.table(*sorted({name for leaf in demographics for name in person_columns(leaf)}))
+            rows = rows.outerjoin(person, person.c.person_id == entries.c.person_id)
+            values |= {leaf: one_if(person_passes(leaf, entries, person, self._members)) for leaf in demographics}
+        verdicts = [one_if(_holds(logic, values)).label(f"holds{index}") for index, logic in enumerate(logics)]
+        judged = sa.select(*(entries.c[name] for name in names), *verdicts).select_from(rows).subquery()
+        passed = sa.or_(*(judged.c[verdict.name] == whole(1) for verdict in verdicts))
+        return self._plan.stage("judged", purpose, sa.select(judged).where(passed))
+
+    def _counts(self, entries: sa.FromClause, tallies: list[Tally]) -> Query:
+        scope, distinct = tallies[0].scope, tallies[0].distinct
+        columns = list(dict.fromkeys([*record_columns(scope), distinct or "person_id"]))
+        tagged = [
+            self.select(records, columns).add_columns(whole(tag).label("tag"))
+            for tag, tally in enumerate(tallies)
+            for records in tally.records
+        ]
+        records = stacked(tagged).subquery()
+        counts = []
+        for tag in range(len(tallies)):
+            counted = sa.case((records.c.tag == whole(tag), records.c[distinct] if distinct else whole(1)))
+            counts.append(sa.func.count(counted.distinct() if distinct else counted).label(f"n{tag}"))
+        keys = entries.c.person_id, entries.c.entry
+        return sa.select(*keys, *counts).join_from(entries, records, in_scope(records, scope, entries)).group_by(*keys)
+
+
+def _holds(logic: Logic, values: Mapping[Tally | Demographic, Value]) -> Value:
+    if isinstance(logic, Demographic):
+        return values[logic] == whole(1)
+    if isinstance(logic.counted, Tally):
+        count = values[logic.counted]
+    else:
+        members = [_holds(member, values) for member in logic.counted]
+        if logic.high is None and logic.low in (1, len(members)):
+            return sa.or_(*members) if logic.low == 1 else sa.and_(*members)
+        count = functools.reduce(operator.add, map(one_if, members))
+    return count >= whole(logic.low) if logic.high is None else count.between(whole(logic.low), whole(logic.high))

@@ -1,0 +1,62 @@
+"""What a site's vocabulary made of the study's concept sets. None of this is patient data."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import sqlalchemy as sa
+
+from phenotypes.concept_sets import ConceptSet
+from phenotypes.databases.duckdb import Database
+from phenotypes.sql.cohorts import CohortCompiler
+from phenotypes.sql.expressions import Query, among, one_if
+
+# A release's label, and nothing that could be a path or a remark.
+VERSION_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9 ._-]{0,39}$"
+
+
+@dataclass(frozen=True)
+class Resolution:
+    version: str | None
+    missing: list[int]
+    non_standard: list[int]
+    members: dict[str, list[int]]
+
+    def digest(self, name: str) -> str:
+        return hashlib.sha256(",".join(map(str, self.members[name])).encode()).hexdigest()[:16]
+
+
+class VocabularyQueries:
+    """Asks about the concept sets that a compiler has used so far."""
+
+    def __init__(self, compiler: CohortCompiler, concept_sets: Mapping[str, ConceptSet]) -> None:
+        plan, self._set_ids = compiler.plan, compiler.members.ids
+        seeds = (seed for name in self._set_ids for seed in concept_sets[name].seeds())
+        self._named = sorted({seed.concept for seed in seeds if isinstance(seed.concept, int)})
+        concept = plan.read("concept", "concept_id", "standard_concept", optional=True).c
+        vocabulary = plan.read("vocabulary", "vocabulary_id", "vocabulary_version", optional=True).c
+        source = plan.read("cdm_source", "vocabulary_version", optional=True).c
+        self.queries: list[Query] = [
+            sa.select(compiler.members.table).order_by(*compiler.members.table.c),
+            sa.select(concept.concept_id, one_if(concept.standard_concept.is_(None)).label("non_standard")).where(
+                among(concept.concept_id, self._named or [-1])
+            ),
+            # The vocabulary's own release is filed under the vocabulary 'None'.
+            sa.select(vocabulary.vocabulary_version).where(vocabulary.vocabulary_id == "None"),
+            sa.select(source.vocabulary_version),
+        ]
+
+    def run(self, database: Database) -> Resolution:
+        members, held, *versions = map(database.fetch, self.queries)
+        labels = (label for found in versions for label in sorted(filter(None, found["vocabulary_version"].tolist())))
+        return Resolution(
+            version=next((label for label in labels if re.fullmatch(VERSION_PATTERN, label)), None),
+            missing=np.setdiff1d(np.array(self._named, dtype=np.int64), held["concept_id"]).tolist(),
+            non_standard=np.unique(held["concept_id"][held["non_standard"] == 1]).tolist(),
+            members={
+                name: members["concept_id"][members["set_id"] == set_id].tolist()
+                for name, set_id in sorted(self._set_ids.items())
+            },
+        )
