@@ -1,0 +1,1 @@
+"""Arrays in, numbers out: scoring and metrics. Nothing here knows SQL or OMOP."""

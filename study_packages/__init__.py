@@ -1,0 +1,1 @@
+"""The contract between coordinator and site: studies, results, disclosure rules, identities and signed files."""

@@ -1,0 +1,75 @@
+"""A study in plain English: for the site that must approve it, and for the report's methods."""
+
+from collections.abc import Iterable
+
+from phenotypes import english
+from phenotypes.english import Line
+from phenotypes.predictors import EventPredictor
+from study_packages.disclosure.policy import Policy
+from study_packages.study import Model, Study
+
+
+def describe(study: Study) -> list[Line]:
+    """One line for each section that the study has."""
+    sections = {
+        "Analyses": [
+            _titled(name, item.description, [*english.population(item), Line(f"Models: {', '.join(item.models)}.")])
+            for name, item in study.analyses.items()
+        ],
+        "Cohorts": [_titled(name, item.description, english.cohort(item)) for name, item in study.cohorts.items()],
+        "Criteria": [Line(name, (english.criterion(item),)) for name, item in study.criteria.items()],
+        "Predictors": [_predictor(study, name) for name in study.predictors],
+        "Models": [_titled(name, item.description, _model(item)) for name, item in study.models.items()],
+        "Concept sets": [
+            _titled(name, item.description, english.concept_set(item)) for name, item in study.concept_sets.items()
+        ],
+    }
+    return [Line(title, tuple(lines)) for title, lines in sections.items() if lines]
+
+
+def protection(policy: Policy) -> list[Line]:
+    """How counts are protected, and what that asks of a site."""
+    rounding = {
+        "nothing": "Counts are exact.",
+        "tables": f"Totals are exact. Counts by risk are rounded to multiples of {policy.base}.",
+        "everything": f"All counts are rounded to multiples of {policy.base}, because the study's analyses overlap.",
+    }
+    return [
+        Line(f"The minimum cell is {policy.min_cell}: smaller groups are merged with their neighbours or withheld."),
+        Line(rounding[policy.rounded]),
+        Line(
+            f"An analysis needs at least {policy.fewest_outcomes()} outcomes, and as many rows without one. "
+            "With fewer, only the status 'too few' leaves."
+        ),
+    ]
+
+
+def what_leaves(study: Study) -> list[Line]:
+    return [
+        Line("For each analysis: the numbers of rows, outcomes and persons, and the rows left after each rule."),
+        Line("For each predictor: the share of rows that have it and, if it has over 20 values, its mean and SD."),
+        Line("For each model: AUROC with its standard error, AUPRC and the expected number of outcomes."),
+        Line("For each model: up to 100 groups of similar risk, each with its outcomes, other rows and mean risk."),
+        Line("Of the vocabulary: its version, the study's concepts that it lacks, and a digest of each concept set."),
+        Line("The site's name, its minimum cell, the runner's version, and a number that rises with each result."),
+    ]
+
+
+def _titled(name: str, description: str, lines: Iterable[Line]) -> Line:
+    return Line(f"{name}: {description}" if description else name, tuple(lines))
+
+
+def _predictor(study: Study, name: str) -> Line:
+    predictor = study.predictors[name]
+    line = english.predictor(predictor)
+    under = [*line.under, *([Line(predictor.description)] if predictor.description else [])]
+    if isinstance(predictor, EventPredictor) and predictor.overlap_reason:
+        under.append(Line(f"Its window may reach into the time at risk, because: {predictor.overlap_reason}"))
+    return Line(f"{name}: {line.text}", tuple(under))
+
+
+def _model(model: Model) -> list[Line]:
+    terms = "".join(
+        f" {'-' if weight < 0 else '+'} {abs(weight):.10g} * {term}" for term, weight in model.terms.items()
+    )
+    return [Line(f"{model.link}(risk) = {model.intercept:.10g}{terms}")]

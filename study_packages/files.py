@@ -1,0 +1,55 @@
+"""Reading with a limit on size, and writing whole or not at all."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from phenotypes.errors import InputError
+
+MAX_FILE_BYTES = 64 * 2**20
+
+
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    with path.open("rb") as stream:
+        data = stream.read(limit + 1)
+    if len(data) > limit:
+        raise InputError(f"{path} is larger than the limit of {limit // 2**20} MB.")
+    return data
+
+
+@contextmanager
+def replacing(path: Path, private: bool = False) -> Iterator[IO[bytes]]:
+    """A stream whose bytes appear at the path only once all of them are on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700 if private else 0o777)
+    partial = path.with_name(f".{secrets.token_hex(6)}.partial")
+    try:
+        with open(
+            partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if private else 0o666)
+        ) as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_file(path: Path, content: bytes | str, private: bool = False) -> None:
+    with replacing(path, private) as stream:
+        stream.write(content.encode() if isinstance(content, str) else content)
+
+
+def json_bytes(data: Any) -> bytes:
+    return (json.dumps(data, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode()
+
+
+def safe_file_name(name: str) -> str:
+    """A party's name as a file's stem that every system accepts."""
+    stem = "".join(char if char.isalnum() or char in "-_. " else "_" for char in name).strip(". ")
+    return stem.encode()[:200].decode(errors="ignore") or "_"

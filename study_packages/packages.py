@@ -1,0 +1,40 @@
+"""A signed study. Verifying one is the only way to get a `Package`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from study_packages.documents import parse_json
+from study_packages.errors import TrustError
+from study_packages.files import json_bytes, read_bytes
+from study_packages.identities import Identity
+from study_packages.signed_files import sign, verify
+from study_packages.study import Study
+
+
+@dataclass(frozen=True)
+class Package:
+    study: Study
+    digest: str
+    signer: Identity
+
+
+def pack(study: Study, key: Ed25519PrivateKey) -> bytes:
+    tested = study.model_copy(update={"models": {name: model.with_examples() for name, model in study.models.items()}})
+    return sign("study", {"study.json": json_bytes(tested.to_written())}, key)
+
+
+def unpack(data: bytes, trusted: Iterable[Identity], label: str) -> Package:
+    """Checks the signature, then the study, which includes each model's test vectors."""
+    verified = verify(data, "study", trusted, label)
+    document = parse_json(verified.files["study.json"], label)
+    study = document.validated(Study)
+    if untested := [name for name, model in study.models.items() if not model.examples]:
+        raise TrustError(f"{label} is refused: the model '{untested[0]}' has no test vectors.")
+    return Package(study, verified.digest, verified.signer)
+
+
+def open_package(path: Path, trusted: Iterable[Identity]) -> Package:
+    return unpack(read_bytes(path), trusted, str(path))

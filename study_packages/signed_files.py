@@ -1,0 +1,128 @@
+"""The one container of studies and results.
+
+Line 1 is a DSSE envelope, whose payload is a manifest of names, sizes and SHA-256 hashes. The files follow in the
+manifest's order. Nothing is compressed or extracted, the whole is readable as text, and every byte is either
+signed or fixed by the format.
+"""
+
+import base64
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Literal
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from pydantic import NonNegativeInt
+
+from phenotypes.definition import Definition
+from study_packages.documents import parse_json
+from study_packages.errors import TrustError
+from study_packages.identities import Identity, fingerprint, id_of_key
+
+Kind = Literal["study", "result"]
+FORMAT = 1
+_ENVELOPE = re.compile(
+    rb'\{"payloadType":"application/vnd\.fieldtest\.([a-z]{1,20})\+json","payload":"([A-Za-z0-9+/=]{1,1000000})",'
+    rb'"signatures":\[\{"keyid":"([0-9a-f]{64})","sig":"([A-Za-z0-9+/]{86}==)"\}\]\}\n'
+)
+_UNKNOWN_SIGNER: dict[Kind, str] = {
+    "study": "which this site does not trust. Ask your coordinator whether it is theirs",
+    "result": "which belongs to no enrolled site. Enrol the site with `coordinator enrol SITE.pub`",
+}
+
+
+class _Listed(Definition):
+    name: str
+    size: NonNegativeInt
+    sha256: str
+
+
+class _Manifest(Definition):
+    format: Literal[1]
+    files: tuple[_Listed, ...]
+
+
+@dataclass(frozen=True)
+class Verified:
+    signer: Identity
+    digest: str  # of the manifest, so the same contents have the same digest whoever signs them
+    files: dict[str, bytes]
+
+
+def sign(kind: Kind, files: Mapping[str, bytes], key: Ed25519PrivateKey) -> bytes:
+    listed = [{"name": name, "size": len(content), "sha256": _hash(content)} for name, content in files.items()]
+    manifest = _compact({"format": FORMAT, "files": listed})
+    signature = key.sign(_signed_bytes(kind, manifest))
+    return _envelope(kind, manifest, id_of_key(key.public_key()), signature) + b"".join(files.values())
+
+
+def verify(data: bytes, kind: Kind, signers: Iterable[Identity], label: str) -> Verified:
+    def refused(cause: str) -> TrustError:
+        return TrustError(f"{label} is refused: {cause}.")
+
+    resend = "Ask for it again, and copy it without changing a byte"
+    envelope = _ENVELOPE.match(data)
+    if not envelope or len(envelope[2]) % 4:
+        raise refused(f"it is not a signed {kind}, or its first line has been altered or cut short. {resend}")
+    found_kind, key_id = envelope[1].decode(), envelope[3].decode()
+    if found_kind != kind:
+        raise refused(f"it is a {found_kind}, not a {kind}")
+    signer = next((signer for signer in signers if signer.key_id == key_id), None)
+    if signer is None:
+        raise refused(f"it names the key {fingerprint(key_id)} as its signer, {_UNKNOWN_SIGNER[kind]}")
+    try:
+        payload, signature = base64.b64decode(envelope[2]), base64.b64decode(envelope[4])
+        signer.key.verify(signature, _signed_bytes(kind, payload))
+        # Base64 has spare bits, in which a byte could change unseen.
+        if _envelope(kind, payload, key_id, signature) != envelope[0]:
+            raise InvalidSignature
+    except (InvalidSignature, ValueError):
+        raise refused(f"its signature does not verify, so it has been altered. {resend}") from None
+
+    document = parse_json(payload, label)
+    if isinstance(document.data, dict) and isinstance(found := document.data.get("format"), int) and found > FORMAT:
+        raise refused(f"it has format {found}, and Fieldtest {version('fieldtest')} reads up to {FORMAT}. Upgrade it")
+    files, start = {}, envelope.end()
+    for listed in document.validated(_Manifest).files:
+        content, start = data[start : start + listed.size], start + listed.size
+        if len(content) < listed.size:
+            raise refused(f"it has been cut short. {resend}")
+        if _hash(content) != listed.sha256 or listed.name in files:
+            raise refused(f"its contents have been altered since '{signer.name}' signed it. {resend}")
+        files[listed.name] = content
+    if start < len(data):
+        raise refused(f"it has been altered: it holds bytes that its manifest does not list. {resend}")
+    if f"{kind}.json" not in files or len(files) > 1:
+        raise refused(f"a {kind} holds {kind}.json and nothing else")
+    return Verified(signer, _hash(payload), files)
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _compact(data: object) -> bytes:
+    return json.dumps(data, separators=(",", ":")).encode()
+
+
+def _payload_type(kind: Kind) -> str:
+    return f"application/vnd.fieldtest.{kind}+json"
+
+
+def _signed_bytes(kind: Kind, payload: bytes) -> bytes:
+    """DSSE's pre-authentication encoding, which binds the signature to the kind of file."""
+    payload_type = _payload_type(kind).encode()
+    return b"DSSEv1 %d %b %d %b" % (len(payload_type), payload_type, len(payload), payload)
+
+
+def _envelope(kind: Kind, payload: bytes, key_id: str, signature: bytes) -> bytes:
+    envelope = {
+        "payloadType": _payload_type(kind),
+        "payload": base64.b64encode(payload).decode(),
+        "signatures": [{"keyid": key_id, "sig": base64.b64encode(signature).decode()}],
+    }
+    return _compact(envelope) + b"\n"

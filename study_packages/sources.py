@@ -1,0 +1,112 @@
+"""Reads a study from its folder, with the files that it names written into it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from phenotypes.atlas import Importer
+from phenotypes.cohorts import Definitions
+from phenotypes.definition import MistakeError, Place, require_known, unknown
+from phenotypes.errors import InputError
+from study_packages.atlas_files import read_atlas_cohort, read_atlas_concept_set
+from study_packages.documents import Document
+from study_packages.rehearsals import Rehearsal
+from study_packages.study import Study
+from study_packages.yaml_files import read_yaml
+
+BUNDLED = Path(__file__).parent / "bundled"
+
+
+@dataclass(frozen=True)
+class Source:
+    study: Study
+    rehearsal: Rehearsal  # no part of the package, so that tuning it leaves the digest alone
+
+
+def bundled_studies() -> list[str]:
+    return sorted(file.parent.name for file in BUNDLED.glob("*/study.yaml"))
+
+
+def find_study(study: str | Path) -> Path:
+    """The study.yaml of a folder, or of a bundled study of that name."""
+    path = Path(study)
+    for candidate in (path, path / "study.yaml", path / "study.yml"):
+        if candidate.is_file():
+            return candidate
+    if str(study) in bundled_studies():
+        return BUNDLED / str(study) / "study.yaml"
+    raise InputError(f"There is no study.yaml in {path}, and {unknown('bundled study', study, bundled_studies())}")
+
+
+def read_study(study: str | Path) -> Source:
+    return _source(_read(find_study(study)))
+
+
+def read_definitions(path: Path) -> Definitions:
+    """A YAML file of concept sets, criteria and cohorts, which may be a whole study."""
+    document = _read(path)
+    return _source(document).study if "analyses" in document.data else document.validated(Definitions)
+
+
+def _source(document: Document) -> Source:
+    steering = document.data.pop("rehearsal", None) or {}
+    study = document.validated(Study)
+    lines = {place[1:]: line for place, line in document.lines.items() if place[:1] == ("rehearsal",)}
+    block = Document(document.label, steering, lines)
+    rehearsal = block.validated(Rehearsal)
+    with block.locating():
+        rehearsal.check_against(study)
+    return Source(study, rehearsal)
+
+
+def _is_text(place: Place) -> bool:
+    return place in (("name",), ("version",)) or (
+        place[0] == "concept_sets" and place[2:3] in (("codes",), ("exclude_codes",))
+    )
+
+
+def _read(path: Path) -> Document:
+    document = read_yaml(path, _is_text)
+    data = document.data
+    with document.locating():
+        for key in data:
+            require_known("key", key, [*Study.model_fields, "rehearsal"], key)
+        for name, written in _from_atlas(data, "concept_sets", ("name", "description")):
+            file = _inside(path.parent, written["atlas"], "concept_sets", name, "atlas")
+            concept_set = read_atlas_concept_set(file, written.get("name"))
+            data["concept_sets"][name] = concept_set.to_written() | _description(written)
+        if cohorts := list(_from_atlas(data, "cohorts", ("description",))):
+            own = data["concept_sets"] = data.get("concept_sets") or {}
+            if not isinstance(own, dict):
+                raise MistakeError("expected keys with values", "concept_sets")
+            importer = Importer(taken=own)
+            for name, written in cohorts:
+                cohort = read_atlas_cohort(_inside(path.parent, written["atlas"], "cohorts", name, "atlas"), importer)
+                data["cohorts"][name] = cohort.to_written() | _description(written)
+            own |= importer.concept_sets
+    return document
+
+
+def _from_atlas(data: dict[str, Any], section: str, others: tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
+    listed = data.get(section)
+    for name, written in listed.items() if isinstance(listed, dict) else ():
+        if isinstance(written, dict) and "atlas" in written:
+            for key in written:
+                require_known("key beside 'atlas'", key, ("atlas", *others), section, name, key)
+            yield name, written
+
+
+def _description(written: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in written.items() if key == "description"}
+
+
+def _inside(folder: Path, name: object, *place: str | int) -> Path:
+    if not isinstance(name, str) or not name.isprintable():
+        raise MistakeError("expected the name of a file in the study's folder", *place)
+    file = folder / name
+    if not file.resolve().is_relative_to(folder.resolve()):
+        raise MistakeError(f"'{name}' lies outside the study's folder; copy it in", *place)
+    if not file.is_file():
+        raise MistakeError(unknown("file", name, (other.name for other in folder.iterdir())), *place)
+    return file

@@ -1,0 +1,128 @@
+"""A study: what is measured, on whom, with which frozen models. It checks itself as it is built."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from models.scoring import MAX_FACTORS, Example, LinearModel, factors
+from phenotypes.cohorts import Definitions
+from phenotypes.criteria import Records
+from phenotypes.definition import Definition, Label, MistakeError, Name, Prose, as_list, require_known
+from phenotypes.extraction import Extraction
+from phenotypes.populations import Population
+from phenotypes.predictors import CohortPredictor, EventPredictor, PersonPredictor, Predictor
+
+DEFAULT_MIN_CELL = 11
+MAX_ANALYSES = 200
+ROW_COLUMNS = ("person_id", "index_date", "outcome", "risk")
+MinCell = Annotated[int, Field(strict=True, ge=1, le=100_000)]
+ShortLabel = Annotated[Label, Field(max_length=80)]
+
+
+def _version(value: Any) -> str:
+    parts = str(value).split(".")
+    if len(parts) > 4 or not all(part.isascii() and part.isdigit() and len(part) < 10 for part in parts):
+        raise MistakeError(f"expected numbers with dots between them, such as 1.0.0, found '{value}'")
+    return str(value)
+
+
+class StudyExample(Definition, Example):
+    pass
+
+
+class Model(Definition, LinearModel):
+    description: Prose = ""
+    examples: tuple[StudyExample, ...] = ()
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        seen: dict[tuple[str, ...], str] = {}
+        for term in self.terms:
+            if len(factors(term)) > MAX_FACTORS:
+                raise MistakeError(f"a term is a product of at most {MAX_FACTORS} predictors", "terms", term)
+            if (first := seen.setdefault(tuple(sorted(factors(term))), term)) != term:
+                raise MistakeError(f"this is the same term as '{first}'", "terms", term)
+        used = dict.fromkeys(self.predictors())
+        for position, example in enumerate(self.examples):
+            for name in example.predictors:
+                require_known("predictor of this model", name, used, "examples", position, "predictors", name)
+        if failed := self.failed_example():
+            position, risk = failed
+            expected = self.examples[position]
+            cause = (
+                f"the model gives a risk of {risk:.10g}, which is not within {expected.within:g} of {expected.risk:g}"
+            )
+            raise MistakeError(cause, "examples", position)
+        return self
+
+
+class Analysis(Population):
+    description: Prose = ""
+    models: Annotated[tuple[Name, ...], BeforeValidator(as_list), Field(min_length=1)]
+
+
+class Study(Definitions):
+    name: ShortLabel
+    version: Annotated[str, BeforeValidator(_version)]
+    description: Prose = ""
+    min_cell: MinCell = DEFAULT_MIN_CELL
+    predictors: dict[Name, Predictor] = {}
+    models: dict[Name, Model]
+    analyses: Annotated[dict[Name, Analysis], Field(min_length=1, max_length=MAX_ANALYSES)]
+
+    @model_validator(mode="after")
+    def _predictors_are_sound(self) -> Self:
+        for name, predictor in self.predictors.items():
+            if name.lower() in ROW_COLUMNS:
+                raise MistakeError(f"'{name}' is a column of every row; choose another name", "predictors", name)
+            if isinstance(predictor, CohortPredictor):
+                require_known("cohort", predictor.cohort, self.cohorts, "predictors", name, "cohort")
+            elif isinstance(predictor, Records):
+                self.check_names(predictor, "predictors", name)
+            elif isinstance(predictor, PersonPredictor):
+                self.check_names(predictor.demographic(), "predictors", name, "person")
+        for name, model in self.models.items():
+            for term in model.terms:
+                for factor in factors(term):
+                    require_known("predictor", factor, self.predictors, "models", name, "terms", term)
+        return self
+
+    @model_validator(mode="after")
+    def _analyses_are_sound(self) -> Self:
+        for name, analysis in self.analyses.items():
+            for role in ("target", "outcome"):
+                require_known("cohort", getattr(analysis, role), self.cohorts, "analyses", name, role)
+            for position, model in enumerate(analysis.models):
+                require_known("model", model, self.models, "analyses", name, "models", position)
+                if model in analysis.models[:position]:
+                    raise MistakeError(f"'{model}' is listed twice", "analyses", name, "models", position)
+                for predictor in self.models[model].predictors():
+                    self._refuse_leakage(predictor, name)
+        return self
+
+    def _refuse_leakage(self, name: str, analysis: str) -> None:
+        predictor, at_risk_from = self.predictors[name], self.analyses[analysis].first_day.offset
+        if isinstance(predictor, EventPredictor) and not predictor.overlap_reason:
+            last = predictor.last_day()
+            if last is None or last >= at_risk_from:
+                raise MistakeError(
+                    f"its window reaches into the time at risk of '{analysis}', which can start on day {at_risk_from}, "
+                    f"so it could see the outcome. End it on day {at_risk_from - 1}, or give an overlap_reason",
+                    "predictors",
+                    name,
+                )
+
+    def populations(self) -> list[Population]:
+        """The different population-outcome pairs."""
+        return list(dict.fromkeys(analysis.population() for analysis in self.analyses.values()))
+
+    def predictors_of(self, analysis: str) -> list[str]:
+        """Those of its models, and those that no model uses, which are there to describe the patients."""
+        used = {name for model in self.models.values() for name in model.predictors()}
+        own = {name for model in self.analyses[analysis].models for name in self.models[model].predictors()}
+        return [name for name in self.predictors if name in own or name not in used]
+
+    def extraction(self) -> Extraction:
+        wanted = {name for analysis in self.analyses for name in self.predictors_of(analysis)}
+        predictors = {name: predictor for name, predictor in self.predictors.items() if name in wanted}
+        return Extraction(self, self.populations(), predictors)

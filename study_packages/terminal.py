@@ -1,0 +1,103 @@
+"""What both commands do at a terminal: failures, progress and passphrases."""
+
+import getpass
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import typer
+
+from phenotypes.errors import FieldtestError
+
+
+def new_app(summary: str) -> typer.Typer:
+    app = typer.Typer(
+        help=summary, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+
+    @app.callback(invoke_without_command=True)
+    def options(version: bool = typer.Option(False, "--version", help="Show the version and exit.")) -> None:
+        if version:
+            from importlib.metadata import version as installed
+
+            say(f"fieldtest {installed('fieldtest')}")
+            raise typer.Exit
+
+    return app
+
+
+def run(app: typer.Typer) -> None:
+    # Idle BLAS threads spin, and cost more than our small products gain from them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
+    try:
+        app()
+    except Exception as error:
+        tell(f"Error: {explain(error)}")
+        sys.exit(error.exit_status if isinstance(error, FieldtestError) else 1)
+
+
+def explain(error: BaseException) -> str:
+    """A failure's cause, without any value that the failing code held."""
+    if isinstance(error, FieldtestError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted."
+    frames = traceback.extract_tb(error.__traceback__)[-3:]
+    places = ", ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
+    return f"Fieldtest failed unexpectedly ({type(error).__name__} at {places}). Please report this line."
+
+
+def say(text: str) -> None:
+    """A result, to standard output."""
+    typer.echo(_printable(text))
+
+
+def tell(text: str) -> None:
+    """Progress or a warning, to standard error."""
+    typer.echo(_printable(text), err=True)
+
+
+def _printable(text: str) -> str:
+    return "".join(char if char.isprintable() or char == "\n" else "?" for char in text)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[int, int, str], None]]:
+    """A bar at a terminal, and a line per step in a log."""
+    if not sys.stderr.isatty():
+        yield lambda done, total, step: tell(f"[{done + 1}/{total}] {step}")
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    bar = Progress(*columns, console=Console(stderr=True), transient=True)
+    task = bar.add_task("")
+
+    def update(done: int, total: int, step: str) -> None:
+        bar.start()  # not before the first step, or it would draw over a prompt
+        bar.update(task, completed=done, total=total, description=step)
+
+    try:
+        yield update
+    finally:
+        bar.stop()
+
+
+def ask_passphrase() -> str | None:
+    return getpass.getpass("Passphrase of the key: ") if sys.stdin.isatty() else None
+
+
+def new_passphrase(wanted: bool, variable: str) -> str | None:
+    if (given := os.environ.get(variable)) or not wanted:
+        return given
+    if not sys.stdin.isatty():
+        raise FieldtestError(f"There is no terminal to ask for a passphrase. Set {variable} to it.")
+    return str(typer.prompt("Passphrase for the new key", hide_input=True, confirmation_prompt=True, err=True))
