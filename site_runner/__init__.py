@@ -1,0 +1,1 @@
+"""The site analyst's command: configuration, pipeline, review and release."""

@@ -1,0 +1,3 @@
+from site_runner.cli import main
+
+main()

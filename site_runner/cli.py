@@ -1,0 +1,105 @@
+"""The `site-runner` command. Each command imports what it needs, so that --help answers at once."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from study_packages import terminal
+from study_packages.terminal import say, tell
+
+app = terminal.new_app(
+    "Run signed studies on this site's OMOP database. Only aggregates leave, and only when you send them."
+)
+PackageFile = Annotated[Path, Argument(metavar="PACKAGE", help="The .study file from the coordinator.")]
+DatabaseOption = Annotated[str, Option(metavar="DB", help="A DuckDB file, or a folder of Parquet or CSV tables.")]
+SchemaOption = Annotated[str | None, Option(metavar="NAME", help="The CDM's schema, if the database has several.")]
+
+
+@app.command()
+def init(
+    site: Annotated[str, Option(metavar="NAME", help="The site's name, as reports will show it.")],
+    database: DatabaseOption,
+    trust: Annotated[list[Path], Option(metavar="COORDINATOR.pub", help="A coordinator whose studies may run here.")],
+    min_cell: Annotated[int, Option(metavar="N", min=1, help="The smallest count that may leave.")] = 11,
+    schema: SchemaOption = None,
+    simulated: Annotated[bool, Option("--simulated", help="Mark this site's results as simulated data.")] = False,
+    passphrase: Annotated[bool, Option("--passphrase", help="Protect the key with a passphrase.")] = False,
+) -> None:
+    """Make this site's home and key."""
+    from site_runner.home import SiteHome
+    from study_packages.identities import read_identity
+
+    home = SiteHome()
+    coordinators = [read_identity(file, "coordinator") for file in trust]
+    secret = terminal.new_passphrase(passphrase, home.passphrase_variable)
+    identity = home.set_up(
+        site, database, coordinators, secret, cdm_schema=schema, min_cell=min_cell, simulated=simulated
+    )
+    if not Path(found := home.settings().database).exists():
+        tell(f"There is nothing at {found} yet. If that is a mistake, correct {home.path / 'settings.json'}.")
+    say(f"Made the home of {identity.name} in {home.path}.\nFingerprint: {identity.fingerprint}")
+    for coordinator in coordinators:
+        say(f"Trusts {coordinator.name}, fingerprint {coordinator.fingerprint}. Compare it by another channel.")
+    say(f"Send this file to the coordinator: {home.public_file}")
+
+
+@app.command()
+def inspect(
+    package_file: PackageFile,
+    html: Annotated[Path | None, Option(metavar="FILE", help="Also write the sheet as a page.")] = None,
+    sql: Annotated[bool, Option("--sql", help="Also show every statement that would run.")] = False,
+) -> None:
+    """Show who signed a study, what it reads and what would leave. It needs no database."""
+    from site_runner import sheets
+    from site_runner.home import SiteHome
+    from study_packages.files import write_file
+    from study_packages.packages import open_package
+
+    home = SiteHome()
+    package, min_cell = open_package(package_file, home.trusted()), home.settings().min_cell
+    say(sheets.approval_text(package, min_cell))
+    if sql:
+        say(f"\nSQL\n\n{sheets.sql_text(package)}")
+    if html:
+        write_file(html, sheets.approval_page(package, min_cell))
+        tell(f"Wrote {html}")
+
+
+@app.command()
+def execute(
+    package_file: PackageFile,
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write what may leave.")],
+    keep_rows: Annotated[
+        Path | None, Option(metavar="ROWS", help="Also write patient rows here, for local use.")
+    ] = None,
+    accept_small_difference: Annotated[
+        bool,
+        Option(
+            "--accept-small-difference", help="Write a result even if a few persons set it apart from an earlier one."
+        ),
+    ] = False,
+) -> None:
+    """Run a study and sign its result. Nothing is sent."""
+    from site_runner import execution
+    from site_runner.home import SiteHome
+    from study_packages.results import REASONS, Released
+
+    with terminal.progress() as progress:
+        done = execution.execute(
+            SiteHome(), package_file, out, keep_rows, accept_small_difference, progress, terminal.ask_passphrase
+        )
+    for name, analysis in done.signed.result.analyses.items():
+        if not isinstance(analysis, Released):
+            say(f"{name}: {REASONS['too_few']}")
+            continue
+        for model, item in analysis.models.items():
+            auroc = item.statistics.auroc
+            shown = f"withheld ({REASONS[auroc.reason]})" if auroc.reason else auroc.value
+            say(f"{name}, {model}: {analysis.n:,} rows, {analysis.events:,} outcomes, AUROC {shown}")
+    say(f"Exact figures, which stay here: {done.exact_file}")
+    say(f"Review {done.review_file}, then send {done.result_file}")
+
+
+def main() -> None:
+    terminal.run(app)

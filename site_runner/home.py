@@ -1,0 +1,44 @@
+"""The site's home and its settings."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from phenotypes.databases.duckdb import locate
+from phenotypes.definition import Definition
+from study_packages.documents import Document
+from study_packages.files import json_bytes
+from study_packages.homes import Home
+from study_packages.identities import Identity
+from study_packages.study import DEFAULT_MIN_CELL, MinCell
+
+_SETTINGS_FILE = "settings.json"
+
+
+class Settings(Definition):
+    format: Literal[1]
+    database: str
+    cdm_schema: str | None = None
+    min_cell: MinCell = DEFAULT_MIN_CELL
+    simulated: bool = False
+
+
+class SiteHome(Home):
+    def __init__(self, path: Path | None = None) -> None:
+        super().__init__("site", path)
+
+    def set_up(
+        self, name: str, database: str, trusted: Sequence[Identity], passphrase: str | None = None, **options: object
+    ) -> Identity:
+        """`options` are the further fields of `Settings`."""
+        written = {"format": 1, "database": str(locate(database)), **options}
+        settings = Document("The site's settings", written).validated(Settings)
+        return self.create(name, passphrase, trusted, {_SETTINGS_FILE: json_bytes(settings.model_dump())})
+
+    def settings(self) -> Settings:
+        self.require()
+        return self.read(self.path / _SETTINGS_FILE).validated(Settings)
+
+    def folder(self, name: str) -> Path:
+        (self.path / name).mkdir(mode=0o700, exist_ok=True)
+        return self.path / name

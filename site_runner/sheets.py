@@ -1,0 +1,68 @@
+"""What an analyst reads before running a study, and before sending its result."""
+
+import textwrap
+from pathlib import Path
+
+from phenotypes.databases.dialect import statement
+from phenotypes.english import Line
+from study_packages.descriptions import describe, protection, what_leaves
+from study_packages.disclosure.policy import Policy
+from study_packages.packages import Package
+from study_packages.pages import render
+from study_packages.results import SignedResult
+
+_TEMPLATES = Path(__file__).parent / "templates"
+
+
+def approval_sections(package: Package, site_min_cell: int) -> list[Line]:
+    study, plan = package.study, package.study.extraction().plan
+    reads = (
+        Line(f"{table}{' (if present)' * (not plan.requires(table))}: {', '.join(columns)}")
+        for table, columns in plan.reads().items()
+    )
+    return [
+        Line("What it reads", tuple(reads)),
+        Line("What would leave", tuple(what_leaves(study))),
+        Line("How that is protected", tuple(protection(Policy.of(study, site_min_cell)))),
+        *describe(study),
+    ]
+
+
+def approval_text(package: Package, site_min_cell: int) -> str:
+    study, signer = package.study, package.signer
+    lines = [
+        f"Study      {study.name} {study.version}",
+        f"Digest     {package.digest}",
+        f"Signed by  {signer.name}, key {signer.fingerprint}, which this site trusts",
+        *(["", textwrap.fill(study.description, 100)] if study.description else []),
+    ]
+    for section in approval_sections(package, site_min_cell):
+        lines += ["", section.text.upper()]
+        for depth, text in (item for line in section.under for item in line.indented(1)):
+            indent = "  " * depth
+            lines.append(textwrap.fill(text, 100, initial_indent=f"{indent}- ", subsequent_indent=f"{indent}  "))
+    return "\n".join(lines)
+
+
+def approval_page(package: Package, site_min_cell: int) -> str:
+    return render(_TEMPLATES / "approval.html", package=package, sections=approval_sections(package, site_min_cell))
+
+
+def sql_text(package: Package) -> str:
+    extraction = package.study.extraction()
+    steps = [
+        (stage.purpose, f"CREATE TEMPORARY TABLE {stage.name} AS\n", stage.query) for stage in extraction.plan.stages
+    ]
+    steps += [("Fetched into the runner's memory", "", query) for query in extraction.queries]
+    parts = []
+    for purpose, lead, query in steps:
+        text, parameters = statement(query)
+        bound = f"\n-- Parameters: {parameters!r}" if parameters else ""
+        parts.append(f"-- {purpose}{bound}\n{lead}{text};")
+    return "\n\n".join(parts)
+
+
+def review_page(package: Package, signed: SignedResult) -> str:
+    result = signed.result
+    policy = Policy(result.min_cell, result.rounding_base, result.rounded)
+    return render(_TEMPLATES / "review.html", package=package, signed=signed, result=result, rules=protection(policy))
