@@ -1,0 +1,1 @@
+"""The coordinator's command: authoring, rehearsal, pooling and the report."""

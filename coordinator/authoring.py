@@ -1,0 +1,39 @@
+"""Starts and builds studies."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from phenotypes.definition import unknown
+from phenotypes.errors import InputError
+from study_packages.files import write_file
+from study_packages.homes import Home
+from study_packages.packages import Package, pack, unpack
+from study_packages.sources import BUNDLED, bundled_studies, read_study
+
+
+def new_study(folder: Path, bundled: str | None = None) -> Path:
+    file = folder / "study.yaml"
+    if file.exists():
+        raise InputError(f"{file} already exists. Choose another folder.")
+    if bundled is None:
+        template = (Path(__file__).parent / "study_template.yaml").read_text(encoding="utf-8")
+        name = json.dumps(folder.resolve().name[:80], ensure_ascii=False)
+        write_file(file, template.replace("name: my-study", f"name: {name}", 1))
+    elif bundled in bundled_studies():
+        write_file(file, (BUNDLED / bundled / "study.yaml").read_bytes())
+    else:
+        raise InputError(unknown("bundled study", bundled, bundled_studies()))
+    return file
+
+
+def build(home: Home, study: str | Path, out: Path, ask_passphrase: Callable[[], str | None] = lambda: None) -> Package:
+    identity, checked = home.identity(), read_study(study).study
+    if out.suffix.lower() in (".yaml", ".yml") or out.is_dir():
+        raise InputError(f"--out {out} would replace a study's source. Give a file name such as {checked.name}.study.")
+    data = pack(checked, home.private_key(ask_passphrase))
+    # What a site cannot open or compile is never written.
+    package = unpack(data, [identity], str(out))
+    package.study.extraction().plan.reads()
+    write_file(out, data)
+    return package

@@ -1,0 +1,110 @@
+"""The `coordinator` command. Each command imports what it needs, so that --help answers at once."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from study_packages import terminal
+from study_packages.terminal import say, tell
+
+if TYPE_CHECKING:
+    from coordinator.network import Network
+
+app = terminal.new_app("Write and sign validation studies, and pool the results that sites return.")
+StudyArgument = Annotated[str, Argument(metavar="STUDY", help="A study's folder, or a bundled study such as c19.")]
+ReportFolder = Annotated[Path, Option(metavar="DIR", help="Where to write the report.")]
+
+
+@app.command()
+def init(
+    name: Annotated[str, Option("--name", metavar="NAME", help="The name that sites will see.")],
+    passphrase: Annotated[bool, Option("--passphrase", help="Protect the key with a passphrase.")] = False,
+) -> None:
+    """Make the coordinator's home and signing key."""
+    from study_packages.homes import Home
+
+    home = Home("coordinator")
+    identity = home.create(name, terminal.new_passphrase(passphrase, home.passphrase_variable))
+    say(f"Made the home of {identity.name} in {home.path}.\nFingerprint: {identity.fingerprint}")
+    say(f"Send this file to each site: {home.public_file}")
+
+
+@app.command()
+def new(
+    folder: Annotated[Path, Argument(metavar="DIR")],
+    bundled: Annotated[str | None, Option("--from", metavar="BUNDLED", help="Start from a bundled study.")] = None,
+) -> None:
+    """Start a study from a commented template or a bundled study."""
+    from coordinator.authoring import new_study
+
+    say(f"Wrote {new_study(folder, bundled)}. Edit it, then run: coordinator rehearse {folder} --out rehearsal")
+
+
+@app.command()
+def build(study: StudyArgument, out: Annotated[Path, Option(metavar="FILE", help="The package to write.")]) -> None:
+    """Check a study and sign it."""
+    from coordinator import authoring
+    from study_packages.descriptions import protection
+    from study_packages.disclosure.policy import Policy
+    from study_packages.homes import Home
+
+    package = authoring.build(Home("coordinator"), study, out, terminal.ask_passphrase)
+    say(f"Signed {package.study.name} {package.study.version} as {package.signer.name}.\nDigest: {package.digest}")
+    for line in protection(Policy.of(package.study)):
+        say(line.text)
+    say(f"Send this file to each site: {out}")
+
+
+@app.command()
+def enrol(
+    site_file: Annotated[Path, Argument(metavar="SITE.pub", help="The identity.pub that the site sent.")],
+    replace: Annotated[bool, Option("--replace", help="Replace the key that this site's name has now.")] = False,
+) -> None:
+    """Accept a site's results."""
+    from study_packages.homes import Home
+    from study_packages.identities import read_identity
+
+    site = read_identity(site_file, "site")
+    Home("coordinator").trust(site, replace)
+    say(f"Enrolled {site.name}, fingerprint {site.fingerprint}. Compare it by another channel.")
+
+
+@app.command()
+def rehearse(
+    study: StudyArgument,
+    out: ReportFolder,
+    keep_data: Annotated[Path | None, Option(metavar="DIR", help="Keep the simulated databases here.")] = None,
+) -> None:
+    """Run a study on simulated sites and write its report. It needs no home and no data."""
+    from coordinator import rehearsal
+    from study_packages.sources import read_study
+
+    _report(rehearsal.rehearse(read_study(study), keep_data, tell), out)
+
+
+@app.command()
+def report(
+    package_file: Annotated[Path, Argument(metavar="PACKAGE", help="The .study file that the sites ran.")],
+    result_files: Annotated[list[Path], Argument(metavar="RESULT...", help="The sites' .result files.")],
+    out: ReportFolder,
+) -> None:
+    """Verify the sites' results, pool them and write the report."""
+    from coordinator.network import open_network
+    from study_packages.homes import Home
+
+    _report(open_network(Home("coordinator"), package_file, result_files), out)
+
+
+def _report(network: "Network", out: Path) -> None:
+    from coordinator.report.writing import write_report
+
+    for signed in network.superseded:
+        tell(f"{signed.label} is left out: {signed.result.site} has sent a later result.")
+    page = write_report(network, out)
+    tell(f"Wrote the report{', from simulated data' * network.simulated}:")
+    say(str(page.absolute()))
+
+
+def main() -> None:
+    terminal.run(app)

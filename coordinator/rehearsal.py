@@ -1,0 +1,59 @@
+"""Runs a study on simulated sites, through the real `site-runner` command, in homes that are thrown away."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from coordinator.network import Network, gather
+from coordinator.simulation.sites import SimulatedSite, profiles
+from phenotypes.errors import FieldtestError, InputError
+from study_packages.files import write_file
+from study_packages.homes import Home
+from study_packages.packages import open_package, pack
+from study_packages.results import open_result
+from study_packages.sources import Source
+
+
+def rehearse(
+    source: Source, keep_data: Path | None = None, announce: Callable[[str], None] = lambda _: None
+) -> Network:
+    if keep_data and keep_data.exists() and any(keep_data.iterdir()):
+        raise InputError(f"{keep_data} is not empty. Give --keep-data a new folder, so that no table is replaced.")
+    with tempfile.TemporaryDirectory(prefix="fieldtest-rehearsal-") as scratch:
+        folder = Path(scratch)
+        home, package_file = Home("coordinator", folder / "coordinator"), folder / "rehearsal.study"
+        identity = home.create("Rehearsal")
+        write_file(package_file, pack(source.study, home.private_key()))
+        package = open_package(package_file, [identity])
+        with ThreadPoolExecutor(max_workers=min(4, os.cpu_count() or 1)) as pool:
+            runs = []
+            for number, profile in enumerate(profiles(source.rehearsal)):
+                announce(f"{profile.name}: {profile.persons:,} persons with a mean age of {profile.mean_age:.0f}")
+                site = folder / f"site-{number + 1}"
+                cdm = keep_data.absolute() / site.name if keep_data else site / "cdm"
+                SimulatedSite(source.study, source.rehearsal, profile, cdm).write(refuse_empty=number == 0)
+                runs.append((site, pool.submit(_run_site, profile.name, site, cdm, home.public_file, package_file)))
+            results = [
+                open_result(run.result(), package, [Home("site", site / "home").identity()]) for site, run in runs
+            ]
+        return gather(package, results)
+
+
+def _run_site(name: str, folder: Path, cdm: Path, coordinator: Path, package: Path) -> Path:
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("SITE_RUNNER_")}
+    environment["SITE_RUNNER_HOME"] = str(folder / "home")
+    commands: list[list[str | Path]] = [
+        ["init", "--site", name, "--database", cdm, "--trust", coordinator, "--simulated"],
+        ["execute", package, "--out", folder / "out"],
+    ]
+    for arguments in commands:
+        # -P keeps a folder named `models` in the working directory from hiding our own.
+        command = [sys.executable, "-P", "-X", "utf8", "-m", "site_runner", *arguments]
+        done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8")
+        if done.returncode:
+            raise FieldtestError(f"site-runner failed at {name}: {done.stderr.rpartition('Error: ')[2].strip()}")
+    return next((folder / "out").glob("*.result"))

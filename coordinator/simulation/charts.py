@@ -1,0 +1,76 @@
+"""Holds proposed records and an invented vocabulary, and writes them as a folder of Parquet tables."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from models.samples import Wholes
+from phenotypes.concept_sets import ConceptSet
+from phenotypes.sql.plan import column_kind
+
+_TYPES = {"whole": pa.int64(), "date": pa.int32(), "number": pa.float64(), "text": pa.string()}
+# OMOP leaves the ids from two billion up to local use.
+_FIRST_INVENTED_CONCEPT = 2_100_000_000
+
+
+class Charts:
+    """Dates are days since 1970."""
+
+    def __init__(self, concept_sets: Mapping[str, ConceptSet]) -> None:
+        self._batches: dict[str, list[tuple[int, dict[str, Any]]]] = defaultdict(list)
+        self._last_id = 0
+        self._invented = itertools.count(_FIRST_INVENTED_CONCEPT)
+        self._families: dict[object, list[int]] = {}
+        self.unrelated_concept = next(self._invented)
+        self.pools = {name: self._pool(concept_set) for name, concept_set in concept_sets.items()}
+        self.add("cdm_source", 1, vocabulary_version="simulated")
+
+    def new_ids(self, count: int) -> Wholes:
+        self._last_id += count
+        return np.arange(self._last_id - count, self._last_id) + 1
+
+    def add(self, table: str, count: int, **columns: Any) -> None:
+        """Each column is an array of `count` values, or one value for all."""
+        self._batches[table].append((count, columns))
+
+    def write(self, folder: Path, reads: Mapping[str, Sequence[str]]) -> None:
+        folder.mkdir(exist_ok=True, parents=True)
+        for table, names in reads.items():
+            # A site refuses an empty table, so one that nothing was proposed for gets a row that belongs to nobody.
+            batches = self._batches[table] or [(1, {})]
+            columns = {name: pa.chunked_array([_column(name, *batch) for batch in batches]) for name in names}
+            pq.write_table(pa.table(columns), folder / f"{table}.parquet")
+
+    def _pool(self, concept_set: ConceptSet) -> Wholes:
+        """Concepts that the set will resolve to: those that it names, and an invented descendant of each."""
+        members: dict[bool, set[int]] = {False: set(), True: set()}
+        for seed in concept_set.seeds():
+            members[seed.excluded].update(self._family(seed.concept)[: 1 + seed.descendants])
+        return np.array(sorted(members[False] - members[True]) or [0])
+
+    def _family(self, concept: int | tuple[str, str]) -> list[int]:
+        if concept not in self._families:
+            parent = concept if isinstance(concept, int) else next(self._invented)
+            family = self._families[concept] = [parent, next(self._invented)]
+            self.add("concept", 2, concept_id=family, standard_concept="S")
+            self.add("concept_ancestor", 2, ancestor_concept_id=parent, descendant_concept_id=family)
+            if isinstance(concept, tuple):
+                source, (vocabulary, code) = next(self._invented), concept
+                self.add("concept", 1, concept_id=source, vocabulary_id=vocabulary, concept_code=code.removesuffix("*"))
+                self.add("concept_relationship", 1, concept_id_1=source, concept_id_2=parent, relationship_id="Maps to")
+        return self._families[concept]
+
+
+def _column(name: str, count: int, columns: dict[str, Any]) -> Any:
+    kind = column_kind(name)
+    if name in columns:
+        values = pa.array(np.broadcast_to(columns[name], count)).cast(_TYPES[kind], safe=False)
+    else:
+        values = pa.nulls(count, _TYPES[kind])
+    return values.cast(pa.date32()) if kind == "date" else values
