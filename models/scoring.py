@@ -79,7 +79,7 @@ def factors(term: str) -> list[str]:
 
 def expit(values: Floats) -> Floats:
     with np.errstate(over="ignore"):
-        return np.reciprocal(1 + np.exp(-values))
+        return np.asarray(1 / (1 + np.exp(-values)))
 
 
 def logit(risks: Floats) -> Floats:

@@ -61,7 +61,8 @@ class Proposer:
             for logic in logics:
                 spans = self._moved_to_fit(logic, spans)
             entries.append(self.records(records, spans, is_entry=True))
-            for logic in logics:
+            # Where two rules contradict each other, the earlier one wins and the later one is blamed.
+            for logic in reversed(logics):
                 self._satisfy(logic, entries[-1])
         return entries
 

@@ -98,7 +98,8 @@ def _delimited(file: Path, table: str, columns: Collection[str]) -> str:
             return (
                 f"read_csv({_literal_path(file)}, auto_detect = false, header = true, skip = {skipped}, "
                 f"delim = '{separator}', quote = '{quote}', escape = '{quote}', columns = {{{types}}}, "
-                f"compression = '{'gzip' if zipped else 'none'}')"
+                # Where an empty field is null, DuckDB lets one too many pass, and with it a shifted row.
+                f"nullstr = '\\N', compression = '{'gzip' if zipped else 'none'}')"
             )
     raise DatabaseError(
         f"{file}, line 1: expected a header that names the columns, such as {', '.join(sorted(columns)[:3])}. "

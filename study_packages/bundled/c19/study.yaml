@@ -44,12 +44,12 @@ analyses:
 cohorts:
   flu_covid_or_symptoms:
     entry: {visit: outpatient_visit}
-    observed_before: 365
     rules:
       - name: presents with influenza, COVID-19 or symptoms
         any: [influenza, confirmed_covid, suspected_covid, flu_like_illness]
         days: [0, end]
       - adult
+      - observed_for_a_year
       - no_recent_symptoms
       - {name: no recent influenza, none: [influenza], days: [-60, -1]}
       - {name: no recent COVID-19, none: [covid_diagnosis_or_any_test, suspected_covid], days: [-60, -1]}
@@ -57,12 +57,12 @@ cohorts:
     merge: 180
   covid_or_symptoms:
     entry: {visit: outpatient_visit}
-    observed_before: 365
     rules:
       - name: presents with COVID-19 or symptoms
         any: [confirmed_covid, suspected_covid, flu_like_illness]
         days: [0, end]
       - adult
+      - observed_for_a_year
       - no_recent_symptoms
       - no_influenza
       - {name: no recent COVID-19, none: [covid_diagnosis_or_any_test, suspected_covid], days: [-60, -1]}
@@ -70,10 +70,10 @@ cohorts:
     merge: 180
   covid:
     entry: {visit: outpatient_visit}
-    observed_before: 365
     rules:
       - {name: presents with COVID-19, any: [confirmed_covid], days: [0, end]}
       - adult
+      - observed_for_a_year
       - no_recent_symptoms
       - no_influenza
       - {name: no recent COVID-19, none: [covid_diagnosis_or_any_test], days: [-60, -1]}
@@ -103,6 +103,7 @@ cohorts:
 
 criteria:
   adult: {age: {min: 18}}
+  observed_for_a_year: {observation_period: any, days: [null, -365], ends: [end, null]}  # and until the visit ends
   covid_diagnosis:
     any:
       - {condition: covid}

@@ -1,0 +1,39 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.parties import Coordinator
+from tests.support.shared import SHARED
+
+settings.register_profile("sample", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("sample")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--whole", action="store_true", help="run the long checks whole instead of a seeded sample")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"A skip fails in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def whole(request):
+    return request.config.getoption("--whole")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs the reference material in ../shared")
+    return SHARED
+
+
+@pytest.fixture
+def coordinator(tmp_path):
+    return Coordinator(tmp_path)

@@ -1,0 +1,128 @@
+import gzip
+import hashlib
+
+import duckdb
+import pandas as pd
+import pytest
+
+from phenotypes.databases.duckdb import open_database
+from phenotypes.errors import DatabaseError
+from study_packages.study import Study
+from tests.support.clinic import STUDY, busy_clinic, plain
+
+
+def rows_of(database, study=STUDY, schema=None):
+    study = Study.model_validate(plain(study))
+    with open_database(str(database), schema) as opened:
+        [rows] = study.extraction().run(opened).rows.values()
+    return [column.tolist() for column in (rows.person_id, rows.index_date, rows.outcome, *rows.predictors.values())]
+
+
+@pytest.fixture
+def parquet(tmp_path):
+    return busy_clinic(tmp_path / "it's [a] cdm", persons=60, first_id=2**60).write()
+
+
+def as_text(parquet, change=lambda text: text, suffix=".csv"):
+    folder = parquet.parent / "text"
+    folder.mkdir()
+    for file in parquet.iterdir():
+        data = change(pd.read_parquet(file, dtype_backend="pyarrow").to_csv(index=False)).encode()
+        (folder / f"{file.stem.upper()}{suffix}").write_bytes(gzip.compress(data) if suffix.endswith("gz") else data)
+    return folder
+
+
+def as_duckdb(parquet, *schemas):
+    file = parquet.parent / "site.duckdb"
+    with duckdb.connect(file) as connection:
+        for schema in schemas:
+            connection.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}")
+            for table in parquet.iterdir():
+                connection.register("frame", pd.read_parquet(table, dtype_backend="pyarrow").rename(columns=str.upper))
+                connection.execute(f"CREATE TABLE {schema}.{table.stem.upper()} AS FROM frame")
+    return file
+
+
+SPELLINGS = {
+    "plain": lambda text: text,
+    "semicolons": lambda text: text.replace(",", ";"),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "windows": lambda text: "\ufeff" + text.upper().replace("\n", "\r\n"),
+    "title": lambda text: f"Export of the CDM\n\n{text}",
+    "empty rows": lambda text: text.replace("\n", "\n\n"),
+    "compact dates": lambda text: text.replace("-", ""),
+    "NA": lambda text: text.replace(",,", ",NA,").replace(",,", ",NA,"),
+    "padded": lambda text: text.replace(",", " , "),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_text_tables_give_the_rows_of_parquet(parquet, spelling):
+    assert rows_of(as_text(parquet, SPELLINGS[spelling])) == rows_of(parquet)
+
+
+def test_zipped_text_gives_the_rows_of_parquet(parquet):
+    assert rows_of(as_text(parquet, suffix=".csv.gz")) == rows_of(parquet)
+
+
+def test_a_duckdb_file_gives_the_same_rows_and_is_left_untouched(parquet):
+    file = as_duckdb(parquet, "cdm")
+    before = hashlib.sha256(file.read_bytes()).digest()
+    assert rows_of(file) == rows_of(f"duckdb:///{file}") == rows_of(parquet)
+    assert hashlib.sha256(file.read_bytes()).digest() == before
+
+
+def test_of_two_cdms_in_one_file_none_is_guessed(parquet):
+    file = as_duckdb(parquet, "old", "new")
+    with pytest.raises(DatabaseError, match="schemas new, old"):
+        rows_of(file)
+    assert rows_of(file, schema="new") == rows_of(parquet)
+
+
+def test_all_that_is_missing_is_listed_at_once(parquet):
+    (parquet / "drug_exposure.parquet").unlink()
+    (parquet / "concept_ancestor.parquet").unlink()
+    pd.read_parquet(parquet / "person.parquet").drop(columns="year_of_birth").to_parquet(parquet / "person.parquet")
+    with pytest.raises(DatabaseError) as failure:
+        rows_of(parquet)
+    for part in (str(parquet), "table drug_exposure", "table concept_ancestor", "column person.year_of_birth"):
+        assert part in str(failure.value)
+
+
+@pytest.mark.parametrize("table", ["observation_period", "condition_occurrence"])
+def test_an_empty_table_never_becomes_a_column_of_zeros(parquet, table):
+    pd.read_parquet(parquet / f"{table}.parquet").head(0).to_parquet(parquet / f"{table}.parquet")
+    with pytest.raises(DatabaseError, match=f"empty in .*: {table}"):
+        rows_of(parquet)
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "message"),
+    [
+        ("2020-01-11", "11/01/2020", "row 2, column drug_exposure_start_date: expected a date"),
+        ("2020-01-11", "11-01-20", "row 2, column drug_exposure_start_date: expected a date"),
+        ("2020-01-11", "2020-02-31", "row 2, column drug_exposure_start_date: expected a date"),
+        (str(2**60), "1.15292E+18", "row 2, column person_id: expected a whole number"),
+        (str(2**60), "SECRET", "row 2, column person_id: expected a whole number"),
+        (str(2**60), "SECRET,1", "line 3: the row does not have as many fields"),
+    ],
+)
+def test_an_unreadable_value_is_placed_but_not_shown(parquet, good, bad, message):
+    file = as_text(parquet) / "DRUG_EXPOSURE.csv"
+    file.write_text(file.read_text().replace(good, bad, 1))
+    with pytest.raises(DatabaseError, match=rf"DRUG_EXPOSURE\.csv, {message}") as failure:
+        rows_of(file.parent)
+    assert bad not in str(failure.value)
+
+
+def test_ids_that_a_float_has_rounded_are_refused(parquet):
+    file = parquet / "person.parquet"
+    pd.read_parquet(file).astype({"person_id": float}).to_parquet(file)
+    with pytest.raises(DatabaseError, match="column person_id: expected a whole number with all its digits"):
+        rows_of(parquet)
+
+
+def test_a_url_is_not_echoed():
+    with pytest.raises(DatabaseError) as failure:
+        rows_of("oracle://analyst:hunter2@localhost/cdm")
+    assert "hunter2" not in str(failure.value)

@@ -1,0 +1,120 @@
+import shutil
+import stat
+
+import pytest
+
+from tests.support.browser import opened
+from tests.support.clinic import STUDY, busy_clinic
+from tests.support.parties import Coordinator, contents
+
+
+@pytest.fixture
+def clinic(tmp_path):
+    return busy_clinic(tmp_path / "cdm", first_id=7_654_321_000)
+
+
+@pytest.fixture
+def site(coordinator, clinic):
+    return coordinator.site("North", clinic.write())
+
+
+@pytest.fixture
+def package(coordinator):
+    return coordinator.build(STUDY)
+
+
+def test_only_the_result_and_its_review_are_written_and_progress_is_shown(site, package):
+    ran = site.execute(package).ok()
+    assert sorted(file.name for file in site.out.iterdir()) == ["North.result", "review.html"]
+    assert "Reading drug_exposure" in ran.err
+    assert "AUROC" in ran.out
+    for file in site.out.iterdir():
+        assert not any(private in file.read_text() for private in ("7654321", str(site.home.parent.parent)))
+
+
+def test_the_review_shows_every_released_number(site, package):
+    released = contents(site.result_of(package))["analyses"]["main"]
+    with opened(site.out / "review.html") as page:
+        words = page.inner_text("main").replace(",", "").split()
+    model = released["models"]["simple"]
+    numbers = [released["n"], released["events"], *model["statistics"]["auroc"].values()]
+    numbers += [value for block in model["blocks"] for value in block.values()]
+    assert {str(number) for number in numbers} <= set(words)
+
+
+@pytest.mark.parametrize("damage", ["altered", "truncated", "unsigned", "untrusted"])
+def test_a_bad_package_is_refused_before_the_database_is_opened(tmp_path, site, package, clinic, damage):
+    data = package.read_bytes()
+    untrusted = Coordinator(tmp_path, "Stranger").build(STUDY).read_bytes()
+    damaged = {"altered": data.replace(b"-3.5", b"-3.6"), "truncated": data[:-9], "unsigned": data.partition(b"\n")[2]}
+    package.write_bytes(damaged.get(damage, untrusted))
+    shutil.rmtree(clinic.folder)
+    for ran in (site.execute(package), site("inspect", package)):
+        assert (ran.status, f"{package} is refused" in ran.err) == (4, True)
+
+
+def test_after_a_failed_run_no_earlier_result_passes_for_it_and_none_is_lost(site, package, clinic):
+    earlier = site.result_of(package).read_bytes()
+    (clinic.folder / "person.parquet").write_bytes(b"damaged")
+    ran = site.execute(package)
+    assert (ran.status, "person.parquet" in ran.err, "Traceback" in ran.err) == (5, True, False)
+    assert list(site.out.iterdir()) == []
+    assert [file.read_bytes() for file in site.home.glob("runs/*/earlier-North.result")] == [earlier]
+
+
+@pytest.mark.parametrize(("persons", "rate"), [(0, 0.2), (500, 0), (500, 0.005), (15, 0.3), (200, 100)])
+def test_a_site_with_too_few_returns_a_valid_result_that_says_so(tmp_path, coordinator, package, persons, rate):
+    site = coordinator.site("Small", busy_clinic(tmp_path / "small", persons, rate=rate).write())
+    result = site.result_of(package)
+    assert contents(result)["analyses"] == {"main": {"status": "too_few"}}
+    assert "too few" in (coordinator.report(package, result) / "index.html").read_text()
+
+
+def test_patient_rows_are_private_and_never_beside_the_result(site, package):
+    assert "may not lie in" in site.execute(package, "--keep-rows", site.out / "x" / ".." / "rows").err
+    site.execute(package, "--keep-rows", site.rows).ok()
+    assert [file.name for file in site.rows.iterdir()] == ["main.simple.parquet"]
+    for path in (site.rows, *site.rows.iterdir(), *site.home.rglob("*")):
+        assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path
+    assert not list(site.home.rglob("spill-*"))
+
+
+def test_the_larger_minimum_cell_wins(coordinator, clinic):
+    for study_cell, site_cell, used in ((3, 11, 11), (20, 11, 20), (5, 30, 30), (5, 3, 5)):
+        site = coordinator.site("Any", clinic.write(), "--min-cell", site_cell, enrol=False)
+        assert contents(site.result_of(coordinator.build(f"{STUDY}min_cell: {study_cell}")))["min_cell"] == used
+
+
+def test_a_rerun_gives_the_same_numbers_under_the_next_sequence_number(site, package):
+    first, second = (contents(site.result_of(package)) for _ in range(2))
+    assert first | {"sequence": 2} == second
+
+
+@pytest.mark.parametrize(
+    ("new_persons", "new_cases", "held"), [(3, 0, True), (40, 2, True), (40, 37, True), (40, 20, False)]
+)
+def test_a_result_that_differs_by_a_few_persons_needs_the_analyst(
+    coordinator, site, package, clinic, new_persons, new_cases, held
+):
+    site.execute(package).ok()
+    for person in range(1, new_persons + 1):
+        clinic.person(person).record("drug", person, 1, 10).record("condition", person, 2 * (person <= new_cases), 20)
+    clinic.write()
+    another_study = coordinator.build(STUDY.replace("name: clinic", "name: another"))
+    ran = site.execute(another_study)
+    assert ran.status == (7 if held else 0)
+    if held:
+        assert ("--accept-small-difference" in ran.err, list(site.out.iterdir())) == (True, [])
+        site.execute(another_study, "--accept-small-difference").ok()
+        site.execute(another_study).ok()
+
+
+def test_inspect_needs_no_database_and_agrees_with_the_coordinator(coordinator, tmp_path):
+    built = coordinator("build", "c19", "--out", tmp_path / "c19.study").ok()
+    site = coordinator.site("North", tmp_path / "nowhere")
+    ran = site("inspect", tmp_path / "c19.study", "--sql", "--html", tmp_path / "sheet.html").ok()
+    digest = built.out.split("Digest: ")[1].split()[0]
+    for part in (digest, "Signed by  Network", "visit_occurrence: ", "WHAT WOULD LEAVE", "CREATE TEMPORARY TABLE"):
+        assert part in ran.out
+    with opened(tmp_path / "sheet.html") as page:
+        assert digest in page.inner_text("main")

@@ -1,0 +1,42 @@
+"""Whole studies, through the commands, against answers that were worked out elsewhere."""
+
+import pandas as pd
+import pytest
+
+from tests.support.parties import contents
+from tests.support.shared import design_study
+
+OHDSI_IDS = {"flu_or_covid": 8, "flu_or_covid_2020": 1008, "covid_or_symptoms_2020": 2008, "covid_2020": 3008}
+
+
+def test_c19_gives_the_rows_and_risks_of_hades(shared, coordinator):
+    site = coordinator.site("Reference", shared / "reference/hades/site")
+    result = contents(site.result_of(coordinator.build("c19"), "--keep-rows", site.rows))
+    for name, number in OHDSI_IDS.items():
+        folder = shared / f"reference/hades/expected/c19/analysis_{number}"
+        expected = pd.read_csv(folder / "prediction.csv")
+        expected = expected.sort_values(["person_id", "index_date"])
+        rows = pd.read_parquet(site.rows / f"{name}.c19.parquet").astype({"index_date": str})
+        keys = ["person_id", "index_date", "outcome"]
+        assert rows[keys].values.tolist() == expected[keys].values.tolist()
+        assert rows.risk.tolist() == pytest.approx(expected.risk.tolist(), abs=1e-12, rel=0)
+        auroc = pd.read_csv(folder / "evaluation.csv", index_col="metric").value["AUROC"]
+        assert site.exact()[name]["models"]["c19"]["auroc"]["value"] == pytest.approx(auroc, abs=1e-4)
+        released = result["analyses"][name]
+        assert (released["n"] % 9, released["events"] % 9) == (0, 0)
+        assert abs(released["events"] - expected.outcome.sum()) <= 4
+
+
+def test_the_study_of_the_design_on_gibleed(shared, coordinator):
+    site = coordinator.site("Eunomia", shared / "data/gibleed")
+    released = contents(site.result_of(coordinator.build(design_study(shared))))["analyses"]["main"]
+    assert (released["n"], released["events"]) == (2630, 479)
+    assert site.exact()["main"]["models"]["simple"]["auroc"]["value"] == pytest.approx(0.6664, abs=5e-5)
+
+
+def test_readmission_on_the_mimic_demo(shared, coordinator):
+    site = coordinator.site("MIMIC", shared / "data/mimic_iv_demo")
+    result = contents(site.result_of(coordinator.build("readmission"), "--keep-rows", site.rows))
+    released = result["analyses"]["thirty_days"]
+    assert (released["n"], released["events"], released["persons"]) == (255, 52, 95)
+    assert pd.read_parquet(site.rows / "thirty_days.example.parquet").person_id.nunique() == 95

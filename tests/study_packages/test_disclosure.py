@@ -1,0 +1,137 @@
+import numpy as np
+import pytest
+
+from models.samples import Sample
+from phenotypes.extraction import Entries
+from study_packages.disclosure.attrition import released_attrition
+from study_packages.disclosure.blocks import block_table, mean_risk
+from study_packages.disclosure.pieces import released_totals
+from study_packages.disclosure.policy import Policy
+from study_packages.disclosure.prevalence import released_prevalence
+from study_packages.disclosure.statistics import released_statistics
+from study_packages.results import ModelResult
+from study_packages.study import Study
+from tests.support.clinic import STUDY, plain
+
+EXACT, ROUNDED = Policy(11, 5, "nothing"), Policy(11, 5, "everything")
+
+
+def released(risk, outcome, policy, person=None):
+    person = np.arange(len(risk)) if person is None else person
+    totals, sample = released_totals(outcome, person, policy), Sample.of(risk, outcome, person)
+    table = block_table(sample, totals, policy)
+    return ModelResult(statistics=released_statistics(sample, table, totals), blocks=table.blocks)
+
+
+def levels(*counts):
+    """Rows from (risk, cases, non-cases)."""
+    risk = np.concatenate([np.full(cases + others, risk) for risk, cases, others in counts])
+    return risk, np.concatenate([np.arange(cases + others) < cases for _, cases, others in counts])
+
+
+@pytest.mark.parametrize(
+    ("policy", "expected"),
+    [
+        (EXACT, {"1": 0, "2-5": 12, "6-7": 16, "8": 14, "9": 22, "10": 39}),
+        (ROUNDED, {"1": 0, "2-6": 20, "7-8": 20, "9": 25, "10": 40}),
+    ],
+)
+def test_the_worked_example_of_the_rules(policy, expected):
+    outcome = np.concatenate([np.arange(150) < cases for cases in (0, 1, 2, 4, 5, 7, 9, 14, 22, 39)])
+    deciles = released(np.linspace(0.01, 0.3, 1500), outcome, policy).deciles()
+    assert {decile.deciles: decile.events for decile in deciles} == expected
+
+
+@pytest.mark.parametrize(
+    ("windows", "models", "rounded", "base"),
+    [
+        ([30], 1, "nothing", 5),
+        ([30], 2, "tables", 5),
+        ([30, 30], 1, "tables", 5),
+        ([30, 60], 1, "everything", 5),
+        ([1, 2, 3], 1, "everything", 7),
+        ([1, 2, 3, 4], 1, "everything", 9),
+        ([1, 2, 3, 4, 5, 6], 1, "everything", 11),
+    ],
+)
+def test_the_studys_definitions_choose_the_rounding(windows, models, rounded, base):
+    study = plain(STUDY)
+    study["models"] = {f"m{number}": study["models"]["simple"] for number in range(models)}
+    analysis = study["analyses"]["main"] | {"models": list(study["models"])}
+    study["analyses"] = {f"a{number}": analysis | {"days": [1, last]} for number, last in enumerate(windows)}
+    assert Policy.of(Study.model_validate(study)) == Policy(11, base, rounded)
+
+
+@pytest.mark.parametrize("policy", [EXACT, ROUNDED, Policy(11, 9, "everything"), Policy(5, 11, "everything")])
+def test_the_stated_fewest_outcomes_is_the_least_that_is_released(policy):
+    enough = [cases for cases in range(40) if released_totals(np.arange(500) < cases, np.arange(500), policy)]
+    assert enough == list(range(policy.fewest_outcomes(), 40))
+
+
+def test_many_rows_of_few_persons_are_too_few():
+    outcome = np.arange(500) < 100
+    assert released_totals(outcome, np.where(outcome, np.arange(500) % 10, np.arange(500)), EXACT) is None
+
+
+def test_a_rare_risk_does_not_show_in_its_blocks_mean():
+    sample = Sample.of(*levels((0.1, 20, 20), (0.9, 1, 2)))
+    assert mean_risk(sample, 0, 43, EXACT) == 0.1
+    assert mean_risk(Sample.of(*levels((0.1, 4, 4), (0.3, 1, 2))), 0, 11, EXACT) == 0.2
+
+
+def test_a_coarse_score_gets_statistics_from_its_blocks_unless_they_would_be_wrong():
+    apart = released(*levels((0.1, 20, 180), (0.4, 80, 120)), EXACT).statistics
+    assert (apart.from_blocks, apart.auroc.value, apart.expected.value) == (True, 0.7, 100)
+    merged = released(
+        *levels((0.05, 1, 400), (0.2, 14, 100), (0.4, 5, 5), (0.6, 30, 4), (0.7, 2, 40)), EXACT
+    ).statistics
+    assert merged.auroc.reason == "too_coarse"
+    assert released(*levels((0.2, 20, 80)), EXACT).statistics.auroc.reason == "one_block"
+
+
+def attrition(lost, kept, policy, n=None, others=()):
+    passed = np.repeat(np.arange(1, len(lost) + 2), [*lost, kept])
+    rows = np.arange(len(passed))
+    steps = ("entries", "dates", "person", "washout")[: len(lost) + 1]
+    lines = released_attrition(Entries(rows, rows, passed), steps, [(rows[-kept:], n or kept), *others], policy)
+    return {" ".join(line.steps): line.rows for line in lines}
+
+
+def test_attrition_merges_small_losses_and_keeps_empty_ones():
+    assert attrition([50, 0, 20], 100, EXACT) == {"entries": 170, "dates": 120, "person": 120, "washout": 100}
+    assert attrition([50, 0, 3], 100, EXACT) == {"entries": 153, "dates person washout": 100}
+    assert attrition([3, 50, 0], 100, EXACT) == {"entries": 153, "dates person": 100, "washout": 100}
+    assert attrition([4, 0, 6], 100, EXACT) == {"entries dates person washout": 100}
+
+
+def test_rounded_attrition_repeats_the_n_of_any_analysis_with_the_same_rows():
+    assert attrition([52, 0], 101, ROUNDED, n=105) == {"entries": 155, "dates": 105, "person": 105}
+    assert attrition([52, 0], 101, ROUNDED, n=105, others=[(np.arange(153), 150)])["entries"] == 150
+
+
+@pytest.mark.parametrize(
+    ("n", "holders", "share"),
+    [
+        (220, 0, "few"),
+        (220, 16, "few"),
+        (220, 17, 0.1),
+        (220, 110, 0.5),
+        (220, 204, "nearly_all"),
+        (43, 20, "withheld"),
+    ],
+)
+def test_a_prevalence_lies_on_a_grid(n, holders, share):
+    values, risk = (np.arange(n) < holders) * 1.0, np.arange(n) % 7 / 7
+    assert released_prevalence(values, np.arange(n), n, [risk], EXACT).to_written() == {"share": share}
+
+
+def test_a_prevalence_that_restates_a_range_of_risk_is_withheld():
+    values = (np.arange(220) < 60) * 1.0
+    assert released_prevalence(values, np.arange(220), 220, [values / 2], EXACT).share == "withheld"
+
+
+def test_only_a_predictor_with_many_values_gets_a_mean():
+    def mean(distinct):
+        return released_prevalence(np.arange(420.0) % distinct, np.arange(420), 420, [], EXACT).mean
+
+    assert (mean(20), mean(21)) == (None, 10)
