@@ -1,15 +1,18 @@
 """Starts and builds studies."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from phenotypes.definition import unknown
+from phenotypes.atlas import Importer
+from phenotypes.definition import unknown, written
 from phenotypes.errors import InputError
+from study_packages.atlas_files import read_atlas_cohort
 from study_packages.files import write_file
 from study_packages.homes import Home
 from study_packages.packages import Package, pack, unpack
 from study_packages.sources import BUNDLED, bundled_studies, read_study
+from study_packages.yaml_files import yaml_text
 
 
 def new_study(folder: Path, bundled: str | None = None) -> Path:
@@ -25,6 +28,18 @@ def new_study(folder: Path, bundled: str | None = None) -> Path:
     else:
         raise InputError(unknown("bundled study", bundled, bundled_studies()))
     return file
+
+
+def import_atlas(files: Sequence[Path], out: Path) -> None:
+    """Write ATLAS cohorts in our YAML, each named by its file."""
+    if out.exists():
+        raise InputError(f"{out} already exists. Choose another name.")
+    importer, cohorts = Importer(), {}
+    for file in files:
+        if file.stem in cohorts:
+            raise InputError(f"Two files would both be the cohort '{file.stem}'. Rename one of them.")
+        cohorts[file.stem] = read_atlas_cohort(file, importer)
+    write_file(out, yaml_text(written({"cohorts": cohorts, "concept_sets": importer.concept_sets})))
 
 
 def build(home: Home, study: str | Path, out: Path, ask_passphrase: Callable[[], str | None] = lambda: None) -> Package:

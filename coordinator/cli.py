@@ -42,6 +42,35 @@ def new(
 
 
 @app.command()
+def import_atlas(
+    files: Annotated[list[Path], Argument(metavar="COHORT.json...", help="Cohorts that ATLAS exported.")],
+    out: Annotated[Path, Option(metavar="FILE.yaml", help="The file to write.")],
+) -> None:
+    """Write ATLAS cohorts as YAML, to edit them. A study can also use them as they are."""
+    from coordinator import authoring
+
+    authoring.import_atlas(files, out)
+    say(f"Wrote {out}. A study in the same folder takes it with: include: [{out.name}]")
+
+
+@app.command()
+def map_ccsr(
+    ccsr_file: Annotated[Path, Argument(metavar="CCSR_FILE", help="AHRQ's CCSR for diagnoses, as a workbook or CSV.")],
+    vocabulary: Annotated[str, Option(metavar="DB", help="A database or folder with the OMOP vocabulary.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write the concept sets and the audit.")],
+    category: Annotated[list[str] | None, Option(metavar="NAME", help="Write only this one. May be repeated.")] = None,
+    descendants: Annotated[bool, Option("--descendants", help="Let each concept stand for its descendants.")] = False,
+    schema: terminal.SchemaOption = None,
+) -> None:
+    """Map CCSR categories to SNOMED concept sets, with an audit."""
+    from coordinator import ccsr
+
+    for line in ccsr.map_ccsr(ccsr_file, vocabulary, out, category or (), descendants, schema):
+        say(line)
+    say(f"The audit is in {out}. A study takes the sets with: include: [{out.name}/concept_sets.json]")
+
+
+@app.command()
 def build(study: StudyArgument, out: Annotated[Path, Option(metavar="FILE", help="The package to write.")]) -> None:
     """Check a study and sign it."""
     from coordinator import authoring

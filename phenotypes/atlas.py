@@ -92,6 +92,17 @@ def import_concept_set(expression: Node) -> ConceptSet:
     )
 
 
+def import_listed_sets(node: Node) -> dict[int, tuple[str, ConceptSet]]:
+    """A cohort's concept sets by their ids, each with its name."""
+    found: dict[int, tuple[str, ConceptSet]] = {}
+    for listed in node.items():
+        if (set_id := listed["id"].whole()) in found:
+            raise listed["id"].mistake("two concept sets have this id")
+        found[set_id] = _label(listed["name"].text("")) or f"set {set_id}", import_concept_set(listed["expression"])
+        listed.finish()
+    return found
+
+
 class Importer:
     """Imports cohorts into one pool of concept sets, where sets with equal contents share a name."""
 
@@ -103,14 +114,10 @@ class Importer:
 
     def cohort(self, document: Any) -> Cohort:
         root = Node(document)
+        if not root["PrimaryCriteria"]:
+            raise root.mistake("expected a cohort's JSON, which has 'PrimaryCriteria', from ATLAS's Export tab")
         root.skip("cdmVersionRange")
-        self._listed = {}
-        for listed in root["ConceptSets"].items():
-            if (set_id := listed["id"].whole()) in self._listed:
-                raise listed["id"].mistake("two concept sets have this id")
-            name = _label(listed["name"].text("")) or f"set {set_id}"
-            self._listed[set_id] = name, import_concept_set(listed["expression"])
-            listed.finish()
+        self._listed = import_listed_sets(root["ConceptSets"])
         primary = root["PrimaryCriteria"]
         entry = [self._records(item, 1) for item in primary["CriteriaList"].items()]
         if not entry:

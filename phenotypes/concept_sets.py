@@ -44,6 +44,16 @@ class Seed(NamedTuple):
     mapped: bool
 
 
+class CodeMapping(Definition):
+    """How a set's concepts were derived from a category of source codes. It informs readers and selects nothing."""
+
+    source: Label
+    vocabulary_version: Label | None = None
+    codes: dict[Label, tuple[ConceptId, ...]]  # empty for a code that has no map
+    shared_concepts: tuple[ConceptId, ...] = ()  # that also stand in another category
+    outside_codes: tuple[Label, ...] = ()  # that the set matches although they are not in the category
+
+
 class ConceptSet(Definition):
     description: Prose = ""
     include: Items = ()
@@ -52,6 +62,7 @@ class ConceptSet(Definition):
     exclude_codes: Codes = {}
     descendants: bool | None = None  # unless it is given: true for ids, false for codes
     mapped: bool = False  # add the source concepts that map to the members
+    mapping: CodeMapping | None = None
 
     @model_validator(mode="after")
     def _lists_its_members(self) -> Self:

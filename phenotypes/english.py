@@ -192,6 +192,14 @@ def concept_set(item: ConceptSet) -> Iterator[Line]:
     for (excluded, descendants, mapped), names in sorted(groups.items()):
         extent = ("with" if descendants else "without") + " descendants" + ", with mapped source concepts" * mapped
         yield Line(f"{'Except' if excluded else 'Concepts'}, {extent}: {', '.join(names)}")
+    if mapping := item.mapping:
+        unmapped = sum(not concepts for concepts in mapping.codes.values())
+        yield Line(
+            f"Mapped from {_plural(len(mapping.codes), 'code')} of {mapping.source}, with vocabulary version "
+            f"{mapping.vocabulary_version or 'unknown'}. Codes without a map: {unmapped:,}. Concepts shared with "
+            f"other categories: {len(mapping.shared_concepts):,}. Codes from outside that it also matches: "
+            f"{len(mapping.outside_codes):,}."
+        )
 
 
 def predictor(item: Predictor) -> Line:

@@ -13,7 +13,6 @@ app = terminal.new_app(
 )
 PackageFile = Annotated[Path, Argument(metavar="PACKAGE", help="The .study file from the coordinator.")]
 DatabaseOption = Annotated[str, Option(metavar="DB", help="A DuckDB file, or a folder of Parquet or CSV tables.")]
-SchemaOption = Annotated[str | None, Option(metavar="NAME", help="The CDM's schema, if the database has several.")]
 
 
 @app.command()
@@ -22,7 +21,7 @@ def init(
     database: DatabaseOption,
     trust: Annotated[list[Path], Option(metavar="COORDINATOR.pub", help="A coordinator whose studies may run here.")],
     min_cell: Annotated[int, Option(metavar="N", min=1, help="The smallest count that may leave.")] = 11,
-    schema: SchemaOption = None,
+    schema: terminal.SchemaOption = None,
     simulated: Annotated[bool, Option("--simulated", help="Mark this site's results as simulated data.")] = False,
     passphrase: Annotated[bool, Option("--passphrase", help="Protect the key with a passphrase.")] = False,
 ) -> None:
@@ -99,6 +98,27 @@ def execute(
             say(f"{name}, {model}: {analysis.n:,} rows, {analysis.events:,} outcomes, AUROC {shown}")
     say(f"Exact figures, which stay here: {done.exact_file}")
     say(f"Review {done.review_file}, then send {done.result_file}")
+
+
+@app.command()
+def cohort(
+    files: Annotated[list[Path], Argument(metavar="DEFINITION...", help="Cohorts in ATLAS's JSON or our YAML.")],
+    database: DatabaseOption,
+    out: Annotated[Path, Option(metavar="FILE.parquet", help="The patient rows to write.")],
+    schema: terminal.SchemaOption = None,
+) -> None:
+    """Build cohorts for local use. It needs no home."""
+    from phenotypes.errors import InputError
+    from site_runner.local_cohorts import write_cohorts
+
+    with terminal.progress() as progress:
+        written = write_cohorts(files, database, out, schema, progress)
+    for name, rows in written.rows.items():
+        say(f"{name}: {rows:,} rows")
+    if written.failures:
+        rest = f"The other {len(written.rows)} are in {out}." if written.rows else "Nothing was written."
+        listed = "".join(f"{name}: {cause}\n" for name, cause in written.failures.items())
+        raise InputError(f"{len(written.failures)} of the definitions failed.\n{listed}{rest}")
 
 
 def main() -> None:

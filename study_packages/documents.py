@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from phenotypes.definition import MistakeError, Place, mistakes_in
 from phenotypes.errors import InputError
-from study_packages.files import read_bytes
+from study_packages.files import MAX_FILE_BYTES, read_bytes
 
 Model = TypeVar("Model", bound=BaseModel)
 _MOST_MISTAKES_SHOWN = 10
@@ -57,10 +57,13 @@ class Document:
         return f"{written}{f' ({keys})' if keys else ''}: {mistake}"
 
 
-def read_text(path: Path, limit: int | None = None) -> str:
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    return decoded(read_bytes(path, limit), path)
+
+
+def decoded(data: bytes, path: Path) -> str:
     import charset_normalizer  # slow to import, and signed files never need it
 
-    data = read_bytes(path) if limit is None else read_bytes(path, limit)
     text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     if text is None:
         raise InputError(f"{path} is not a text file.")

@@ -7,14 +7,15 @@ from typing import Any
 
 from phenotypes.atlas import Importer
 from phenotypes.cohorts import Definitions
-from phenotypes.definition import MistakeError, Place, require_known, unknown
+from phenotypes.definition import MistakeError, Place, as_list, require_known, unknown
 from phenotypes.errors import InputError
 from study_packages.atlas_files import read_atlas_cohort, read_atlas_concept_set
-from study_packages.documents import Document
+from study_packages.documents import Document, read_json
 from study_packages.rehearsals import Rehearsal
 from study_packages.study import Study
 from study_packages.yaml_files import read_yaml
 
+_SECTIONS = tuple(Definitions.model_fields)
 BUNDLED = Path(__file__).parent / "bundled"
 
 
@@ -51,7 +52,7 @@ def read_definitions(path: Path) -> Definitions:
 
 def _source(document: Document) -> Source:
     steering = document.data.pop("rehearsal", None) or {}
-    study = document.validated(Study)
+    study = document.validated(Study).without_unused_concept_sets()
     lines = {place[1:]: line for place, line in document.lines.items() if place[:1] == ("rehearsal",)}
     block = Document(document.label, steering, lines)
     rehearsal = block.validated(Rehearsal)
@@ -66,31 +67,44 @@ def _is_text(place: Place) -> bool:
     )
 
 
-def _read(path: Path) -> Document:
-    document = read_yaml(path, _is_text)
+def _read(path: Path, may_include: bool = True) -> Document:
+    document = read_json(path) if path.suffix.lower() == ".json" else read_yaml(path, _is_text)
     data = document.data
     with document.locating():
+        if not isinstance(data, dict):
+            raise MistakeError("expected keys with values")
         for key in data:
-            require_known("key", key, [*Study.model_fields, "rehearsal"], key)
+            require_known("key", key, [*Study.model_fields, "rehearsal", "include"] if may_include else _SECTIONS, key)
+        for section in _SECTIONS:
+            if not isinstance(data.setdefault(section, {}), dict):
+                raise MistakeError("expected names with their definitions", section)
+        for position, name in enumerate(as_list(data.pop("include", []))):
+            _include(data, _inside(path.parent, name, "include", position), position)
         for name, written in _from_atlas(data, "concept_sets", ("name", "description")):
             file = _inside(path.parent, written["atlas"], "concept_sets", name, "atlas")
             concept_set = read_atlas_concept_set(file, written.get("name"))
             data["concept_sets"][name] = concept_set.to_written() | _description(written)
-        if cohorts := list(_from_atlas(data, "cohorts", ("description",))):
-            own = data["concept_sets"] = data.get("concept_sets") or {}
-            if not isinstance(own, dict):
-                raise MistakeError("expected keys with values", "concept_sets")
-            importer = Importer(taken=own)
-            for name, written in cohorts:
-                cohort = read_atlas_cohort(_inside(path.parent, written["atlas"], "cohorts", name, "atlas"), importer)
-                data["cohorts"][name] = cohort.to_written() | _description(written)
-            own |= importer.concept_sets
+        importer = Importer(taken=data["concept_sets"])
+        for name, written in _from_atlas(data, "cohorts", ("description",)):
+            cohort = read_atlas_cohort(_inside(path.parent, written["atlas"], "cohorts", name, "atlas"), importer)
+            data["cohorts"][name] = cohort.to_written() | _description(written)
+        data["concept_sets"] |= importer.concept_sets
     return document
 
 
+def _include(data: dict[str, Any], file: Path, position: int) -> None:
+    included = _read(file, may_include=False).validated(Definitions)
+    for section in _SECTIONS:
+        parts = getattr(included, section)
+        if repeated := sorted(parts.keys() & data[section].keys()):
+            raise MistakeError(
+                f"{file.name} defines '{repeated[0]}' under {section} a second time", "include", position
+            )
+        data[section] |= parts
+
+
 def _from_atlas(data: dict[str, Any], section: str, others: tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
-    listed = data.get(section)
-    for name, written in listed.items() if isinstance(listed, dict) else ():
+    for name, written in data[section].items():
         if isinstance(written, dict) and "atlas" in written:
             for key in written:
                 require_known("key beside 'atlas'", key, ("atlas", *others), section, name, key)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from models.scoring import MAX_FACTORS, Example, LinearModel, factors
-from phenotypes.cohorts import Definitions
+from phenotypes.cohorts import Definitions, concept_sets_of
 from phenotypes.criteria import Records
 from phenotypes.definition import Definition, Label, MistakeError, Name, Prose, as_list, require_known
 from phenotypes.extraction import Extraction
@@ -111,6 +111,16 @@ class Study(Definitions):
                     "predictors",
                     name,
                 )
+
+    def without_unused_concept_sets(self) -> Self:
+        """An included file may hold hundreds of sets, of which a site should have to read only those in use."""
+        predictors = (
+            item.demographic() if isinstance(item, PersonPredictor) else item for item in self.predictors.values()
+        )
+        roots = (*self.criteria.values(), *self.cohorts.values(), *predictors)
+        used = {name for root in roots for _, part in self.walk(root) for _, name in concept_sets_of(part)}
+        kept = {name: item for name, item in self.concept_sets.items() if name in used}
+        return self.model_copy(update={"concept_sets": kept})
 
     def populations(self) -> list[Population]:
         """The different population-outcome pairs."""

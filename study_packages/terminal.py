@@ -5,13 +5,17 @@ import os
 import signal
 import sys
 import traceback
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from phenotypes.errors import FieldtestError
+
+SchemaOption = Annotated[str | None, typer.Option(metavar="NAME", help="The schema, if the database has several.")]
 
 
 def new_app(summary: str) -> typer.Typer:
@@ -72,7 +76,14 @@ def _printable(text: str) -> str:
 def progress() -> Iterator[Callable[[int, int, str], None]]:
     """A bar at a terminal, and a line per step in a log."""
     if not sys.stderr.isatty():
-        yield lambda done, total, step: tell(f"[{done + 1}/{total}] {step}")
+        told: deque[str] = deque(maxlen=1)
+
+        def line(done: int, total: int, step: str) -> None:
+            if step not in told:
+                told.append(step)
+                tell(f"[{done + 1}/{total}] {step}")
+
+        yield line
         return
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn

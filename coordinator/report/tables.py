@@ -1,13 +1,12 @@
 """The report's numbers, for programs and spreadsheets."""
 
-import csv
-import io
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from coordinator.comparisons import Comparison, SiteEstimate
 from coordinator.network import Network
+from coordinator.spreadsheets import csv_text
 
 Row = dict[str, Any]
 _SITE_COLUMNS = ("site", "analysis", "model", "status", "n", "events", "auroc", "auroc_se", "auprc", "expected", "oe")
@@ -88,14 +87,4 @@ def _bounds(pooled: Row) -> Row:
 
 
 def _csv(columns: Sequence[str], rows: Iterable[Row]) -> str:
-    writer = csv.writer(text := io.StringIO())
-    writer.writerow(columns)
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
-    return text.getvalue()
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, list):
-        return " + ".join(value)
-    # A spreadsheet would run such text as a formula.
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+    return csv_text(columns, (map(row.get, columns) for row in rows))

@@ -1,10 +1,9 @@
 """Finds a site's tables: in a folder of Parquet or CSV files, or in a DuckDB file."""
 
-import csv
 import glob
 import gzip
-import itertools
 import re
+import zlib
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +11,10 @@ from pathlib import Path
 import duckdb
 
 from phenotypes.databases.dialect import quoted_name, quoted_text
+from phenotypes.databases.headers import find_header, first_lines, is_zipped
 from phenotypes.errors import DatabaseError
 
 _TABLE_FILE = re.compile(r"(\w+)(\.parquet|\.(?:csv|tsv)(?:\.gz)?)?", re.IGNORECASE)
-_HEADER_WITHIN_LINES = 20
-_LONGEST_HEADER = 65_536
 VOCABULARY_TABLES = ("concept", "concept_ancestor", "concept_relationship", "vocabulary")
 
 
@@ -59,6 +57,7 @@ class Attached:
             "SELECT table_schema, table_name FROM information_schema.tables WHERE table_catalog = 'site'"
         ).fetchall()
         holders = sorted(found for found, table in listed if table.lower() == "person")
+        holders = holders or sorted(found for found, table in listed if table.lower() == "concept")
         if schema is None and len(holders) > 1:
             raise DatabaseError(f"{path} has a CDM in the schemas {', '.join(holders)}. Choose one with --schema.")
         chosen = schema or (holders[0] if holders else "main")
@@ -82,26 +81,25 @@ def _literal_path(file: Path) -> str:
 
 
 def _delimited(file: Path, table: str, columns: Collection[str]) -> str:
-    """Reads every field as text, from the first line that names a wanted column. Nothing is guessed from the data."""
-    zipped = file.suffix.lower() == ".gz"
-    with (gzip.open if zipped else open)(file, "rt", encoding="utf-8-sig", errors="replace") as stream:
-        lines = [stream.readline(_LONGEST_HEADER) for _ in range(_HEADER_WITHIN_LINES)]
-    for (skipped, line), separator in itertools.product(enumerate(lines), ",\t;|"):
-        names = [name.strip().lower() for name in next(csv.reader([line], delimiter=separator), [])]
-        if set(names) & set(columns):
-            if repeated := [name for name in columns if names.count(name) > 1]:
-                raise DatabaseError(f"{file}, line {skipped + 1}: the header names {repeated[0]} twice.")
-            unique = (name if name in columns else f"unread {index}" for index, name in enumerate(names))
-            types = ", ".join(f"{quoted_text(name)}: 'VARCHAR'" for name in unique)
-            # Athena's vocabulary files quote nothing, and their concept names hold bare quotes.
-            quote = "" if separator == "\t" and table in VOCABULARY_TABLES and '"' not in line else '"'
-            return (
-                f"read_csv({_literal_path(file)}, auto_detect = false, header = true, skip = {skipped}, "
-                f"delim = '{separator}', quote = '{quote}', escape = '{quote}', columns = {{{types}}}, "
-                # Where an empty field is null, DuckDB lets one too many pass, and with it a shifted row.
-                f"nullstr = '\\N', compression = '{'gzip' if zipped else 'none'}')"
-            )
-    raise DatabaseError(
-        f"{file}, line 1: expected a header that names the columns, such as {', '.join(sorted(columns)[:3])}. "
-        "Export the table again with its header."
+    """Reads every field as text, below the first line that names a wanted column."""
+    try:
+        header = find_header(first_lines(file), lambda names: any(name in columns for name in names))
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise DatabaseError(f"{file} is not a whole gzip file.") from None
+    if header is None:
+        raise DatabaseError(
+            f"{file}, line 1: expected a header that names the columns, such as {', '.join(sorted(columns)[:3])}. "
+            "Export the table again with its header, as UTF-8."
+        )
+    if repeated := [name for name in columns if header.names.count(name) > 1]:
+        raise DatabaseError(f"{file}, line {header.lines_above + 1}: the header names {repeated[0]} twice.")
+    unique = (name if name in columns else f"unread {index}" for index, name in enumerate(header.names))
+    types = ", ".join(f"{quoted_text(name)}: 'VARCHAR'" for name in unique)
+    # Athena's vocabulary files quote nothing, and their concept names hold bare quotes.
+    quote = "" if header.separator == "\t" and table in VOCABULARY_TABLES and not header.quoted else '"'
+    return (
+        f"read_csv({_literal_path(file)}, auto_detect = false, header = true, skip = {header.lines_above}, "
+        f"delim = '{header.separator}', quote = '{quote}', escape = '{quote}', columns = {{{types}}}, "
+        # Where an empty field is null, DuckDB lets one too many pass, and with it a shifted row.
+        f"nullstr = '\\N', compression = '{'gzip' if is_zipped(file) else 'none'}')"
     )

@@ -64,14 +64,14 @@ class Clinic:
             self.record("observation_period", person_id, None, start, end)
         return self
 
-    def record(self, domain, person_id, concept, start, end=None, **columns):
+    def record(self, domain, person_id, concept, start, end=None, /, **columns):
         kind = DOMAINS[domain]
         own = {kind.record_id: len(self.tables[kind.table]) + 1, kind.person: person_id, kind.start: start}
         own |= {
             kind.concept: concept,
             kind.end: end,
             kind.source: 0,
-            "visit_occurrence_id": own.get("visit_occurrence_id"),
+            "visit_occurrence_id": None,
         }
         own |= {item.column: None for item in kind.attributes.values() if not item.link}
         return self.add(kind.table, **{name: value for name, value in own.items() if name} | columns)

@@ -1,0 +1,96 @@
+"""Cohorts alone, for use at the site. Definitions run together, and one that fails does not stop the rest."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from phenotypes.atlas import Importer
+from phenotypes.cohort_tables import run_cohorts
+from phenotypes.cohorts import Cohort, Definitions
+from phenotypes.databases.duckdb import Columns, Database, open_database
+from phenotypes.errors import DatabaseError, InputError
+from phenotypes.extraction import Progress
+from study_packages.atlas_files import read_atlas_cohort
+from study_packages.files import replacing
+from study_packages.sources import read_definitions
+from study_packages.terminal import explain
+
+# More cohorts in one plan save scans of the CDM, but hold more stages in memory.
+_COHORTS_PER_PLAN = 100
+_SCHEMA = pa.schema(
+    {
+        "definition": pa.string(),
+        "subject_id": pa.int64(),
+        "cohort_start_date": pa.date32(),
+        "cohort_end_date": pa.date32(),
+    }
+)
+
+
+@dataclass
+class Written:
+    rows: dict[str, int] = field(default_factory=dict)  # by definition
+    failures: dict[str, str] = field(default_factory=dict)
+
+
+def write_cohorts(
+    files: Sequence[Path], database: str, out: Path, schema: str | None = None, progress: Progress = lambda *_: None
+) -> Written:
+    """Leaves `out` as it was if no definition succeeds."""
+    if out.suffix.lower() != ".parquet":
+        raise InputError(f"--out {out}: expected a file name that ends in .parquet.")
+    written = Written()
+    batches = list(_batches(files, written.failures))
+    with open_database(database, schema) as opened:
+        found = (item for batch in batches for item in _run(opened, *batch, written.failures, progress))
+        if first := next(found, None):
+            with replacing(out, private=True) as stream, pq.ParquetWriter(stream, _SCHEMA) as writer:
+                for label, rows in itertools.chain([first], found):
+                    count = written.rows[label] = len(rows["person_id"])
+                    columns = [pa.repeat(label, count), *map(pa.array, rows.values())]
+                    writer.write_table(pa.table(columns, names=_SCHEMA.names).cast(_SCHEMA))
+    return written
+
+
+def _batches(files: Sequence[Path], failures: dict[str, str]) -> Iterator[tuple[Definitions, dict[str, str]]]:
+    """Definitions, each with the label under which each of its cohorts is written."""
+    by_stem: dict[str, Path] = {}
+    for file in files:
+        if (other := by_stem.setdefault(file.stem, file)).resolve() != file.resolve():
+            raise InputError(f"{other} and {file} would both be written as '{file.stem}'. Rename one of them.")
+    importer, imported = Importer(), dict[str, Cohort]()
+    for stem, file in by_stem.items():
+        try:
+            if file.suffix.lower() in (".yaml", ".yml"):
+                definitions = read_definitions(file)
+                if not definitions.cohorts:
+                    raise InputError(f"{file} has no cohort under 'cohorts'.")
+                several = len(definitions.cohorts) > 1
+                yield definitions, {name: f"{stem}.{name}" if several else stem for name in definitions.cohorts}
+            else:
+                imported[stem] = read_atlas_cohort(file, importer)
+        except (InputError, OSError) as error:
+            failures[stem] = explain(error)
+    pooled = Definitions.model_construct(concept_sets=importer.concept_sets, cohorts=imported)
+    for start in range(0, len(imported), _COHORTS_PER_PLAN):
+        yield pooled, {stem: stem for stem in list(imported)[start : start + _COHORTS_PER_PLAN]}
+
+
+def _run(
+    database: Database, definitions: Definitions, labels: dict[str, str], failures: dict[str, str], progress: Progress
+) -> Iterator[tuple[str, Columns]]:
+    try:
+        found = run_cohorts(database, definitions, labels, progress)
+    except DatabaseError as error:
+        pairs = list(labels.items())
+        if len(pairs) == 1:
+            failures[pairs[0][1]] = str(error)
+            return
+        for half in (pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]):
+            yield from _run(database, definitions, dict(half), failures, progress)
+    else:
+        yield from ((labels[name], rows) for name, rows in found.items())
