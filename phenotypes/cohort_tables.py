@@ -2,27 +2,38 @@
 
 from collections.abc import Iterable
 
+import pyarrow as pa
 import sqlalchemy as sa
 
 from phenotypes import english
 from phenotypes.cohorts import Cohort, Definitions
 from phenotypes.criteria import Limit
-from phenotypes.databases.duckdb import Columns, Database
+from phenotypes.databases.duckdb import Database
 from phenotypes.extraction import Progress
 from phenotypes.sql.cohorts import CohortCompiler
+from phenotypes.sql.expressions import Query
 
 
 def run_cohorts(
     database: Database, definitions: Definitions, names: Iterable[str], progress: Progress = lambda *_: None
-) -> dict[str, Columns]:
-    """The person_id, start_date and end_date of each cohort's intervals, in that order."""
+) -> dict[str, pa.Table]:
+    """Each cohort as OHDSI lays it out, ordered by person and date."""
     compiler = CohortCompiler(definitions)
     tables, stages = compiler.compile(names), compiler.plan.stages
     with database.running(compiler.plan):
         for done, stage in enumerate(stages):
             progress(done, len(stages), stage.purpose)
             database.run(stage)
-        return {name: database.fetch(sa.select(table).order_by(*table.c)) for name, table in tables.items()}
+        return {name: database.fetch_table(_laid_out(name, table)) for name, table in tables.items()}
+
+
+def _laid_out(name: str, cohort: sa.TableClause) -> Query:
+    return sa.select(
+        sa.cast(sa.literal(name), sa.String).label("definition"),
+        sa.cast(cohort.c.person_id, sa.BigInteger).label("subject_id"),
+        cohort.c.start_date.label("cohort_start_date"),
+        cohort.c.end_date.label("cohort_end_date"),
+    ).order_by(*cohort.c)
 
 
 def emptying_rule(database: Database, definitions: Definitions, name: str) -> str:
@@ -38,4 +49,4 @@ def emptying_rule(database: Database, definitions: Definitions, name: str) -> st
             label = rule if isinstance(rule, str) else rule.name or english.criterion(rule).text.removesuffix(":")
             partial[f"rule {position}, '{label}'"] = observed.model_copy(update={"rules": cohort.rules[:position]})
     found = run_cohorts(database, definitions.model_copy(update={"cohorts": partial}), partial)
-    return next((label for label in partial if not len(found[label]["person_id"])), "its exit or clip")
+    return next((label for label in partial if not found[label].num_rows), "its exit or clip")

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from phenotypes.atlas import Importer
 from phenotypes.cohort_tables import run_cohorts
 from phenotypes.cohorts import Cohort, Definitions
-from phenotypes.databases.duckdb import Columns, Database, open_database
+from phenotypes.databases.duckdb import Database, open_database
 from phenotypes.errors import DatabaseError, InputError
 from phenotypes.extraction import Progress
 from study_packages.atlas_files import read_atlas_cohort
@@ -21,14 +21,6 @@ from study_packages.terminal import explain
 
 # More cohorts in one plan save scans of the CDM, but hold more stages in memory.
 _COHORTS_PER_PLAN = 100
-_SCHEMA = pa.schema(
-    {
-        "definition": pa.string(),
-        "subject_id": pa.int64(),
-        "cohort_start_date": pa.date32(),
-        "cohort_end_date": pa.date32(),
-    }
-)
 
 
 @dataclass
@@ -48,16 +40,14 @@ def write_cohorts(
     with open_database(database, schema) as opened:
         found = (item for batch in batches for item in _run(opened, *batch, written.failures, progress))
         if first := next(found, None):
-            with replacing(out, private=True) as stream, pq.ParquetWriter(stream, _SCHEMA) as writer:
-                for label, rows in itertools.chain([first], found):
-                    count = written.rows[label] = len(rows["person_id"])
-                    columns = [pa.repeat(label, count), *map(pa.array, rows.values())]
-                    writer.write_table(pa.table(columns, names=_SCHEMA.names).cast(_SCHEMA))
+            with replacing(out, private=True) as stream, pq.ParquetWriter(stream, first[1].schema) as writer:
+                for name, table in itertools.chain([first], found):
+                    written.rows[name] = table.num_rows
+                    writer.write_table(table)
     return written
 
 
-def _batches(files: Sequence[Path], failures: dict[str, str]) -> Iterator[tuple[Definitions, dict[str, str]]]:
-    """Definitions, each with the label under which each of its cohorts is written."""
+def _batches(files: Sequence[Path], failures: dict[str, str]) -> Iterator[tuple[Definitions, list[str]]]:
     by_stem: dict[str, Path] = {}
     for file in files:
         if (other := by_stem.setdefault(file.stem, file)).resolve() != file.resolve():
@@ -70,27 +60,26 @@ def _batches(files: Sequence[Path], failures: dict[str, str]) -> Iterator[tuple[
                 if not definitions.cohorts:
                     raise InputError(f"{file} has no cohort under 'cohorts'.")
                 several = len(definitions.cohorts) > 1
-                yield definitions, {name: f"{stem}.{name}" if several else stem for name in definitions.cohorts}
+                named = {f"{stem}.{name}" if several else stem: item for name, item in definitions.cohorts.items()}
+                yield definitions.model_copy(update={"cohorts": named}), list(named)
             else:
                 imported[stem] = read_atlas_cohort(file, importer)
         except (InputError, OSError) as error:
             failures[stem] = explain(error)
     pooled = Definitions.model_construct(concept_sets=importer.concept_sets, cohorts=imported)
     for start in range(0, len(imported), _COHORTS_PER_PLAN):
-        yield pooled, {stem: stem for stem in list(imported)[start : start + _COHORTS_PER_PLAN]}
+        yield pooled, list(imported)[start : start + _COHORTS_PER_PLAN]
 
 
 def _run(
-    database: Database, definitions: Definitions, labels: dict[str, str], failures: dict[str, str], progress: Progress
-) -> Iterator[tuple[str, Columns]]:
+    database: Database, definitions: Definitions, names: list[str], failures: dict[str, str], progress: Progress
+) -> Iterator[tuple[str, pa.Table]]:
+    """A plan that fails is halved until the cohorts at fault stand alone."""
     try:
-        found = run_cohorts(database, definitions, labels, progress)
+        yield from run_cohorts(database, definitions, names, progress).items()
     except DatabaseError as error:
-        pairs = list(labels.items())
-        if len(pairs) == 1:
-            failures[pairs[0][1]] = str(error)
+        if len(names) == 1:
+            failures[names[0]] = str(error)
             return
-        for half in (pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]):
-            yield from _run(database, definitions, dict(half), failures, progress)
-    else:
-        yield from ((labels[name], rows) for name, rows in found.items())
+        for half in (names[: len(names) // 2], names[len(names) // 2 :]):
+            yield from _run(database, definitions, half, failures, progress)

@@ -1,5 +1,7 @@
 """What both commands do at a terminal: failures, progress and passphrases."""
 
+import atexit
+import gc
 import getpass
 import os
 import signal
@@ -37,6 +39,9 @@ def new_app(summary: str) -> typer.Typer:
 def run(app: typer.Typer) -> None:
     # Idle BLAS threads spin, and cost more than our small products gain from them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Compiling makes many small objects and little garbage; the usual pace of collection spends a tenth of its time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)  # nor is a last sweep of them worth its time
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     try:
         app()

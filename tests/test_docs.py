@@ -31,7 +31,9 @@ def test_the_walk_through_runs_as_it_stands(tmp_path):
 
 
 def test_the_walk_through_runs_on_a_public_database(tmp_path, shared):
-    results = walk_through(tmp_path, lambda script: script.replace("simulated/site-1 --simulated", f"'{shared}/data/gibleed'"))
+    results = walk_through(
+        tmp_path, lambda script: script.replace("simulated/site-1 --simulated", f"'{shared}/data/gibleed'")
+    )
     assert (results["simulated"], results["sites"][0]["status"]) == (False, "released")
 
 
@@ -53,5 +55,7 @@ def test_the_table_of_domains_is_the_codes():
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         text = (page.parent / (target or page.name)).read_text(encoding="utf-8")
-        headings = [re.sub(r"[^\w ]", "", line).strip().lower().replace(" ", "-") for line in re.findall(r"^#+(.*)", text, re.M)]
+        headings = [
+            re.sub(r"[^\w ]", "", line).strip().lower().replace(" ", "-") for line in re.findall(r"^#+(.*)", text, re.M)
+        ]
         assert not anchor or anchor in headings, (target, anchor)

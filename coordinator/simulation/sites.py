@@ -166,7 +166,7 @@ class SimulatedSite:
                 raise InputError(f"In the rehearsal, the analysis '{name}' has no row that passes the rule: {rule}.")
         with open_database(str(self._folder)) as database:
             found = run_cohorts(database, self._study, cohorts)
-            if empty := [name for name in cohorts if not len(found[name]["person_id"])]:
+            if empty := [name for name in cohorts if not found[name].num_rows]:
                 raise InputError(
                     f"In the rehearsal, the cohort '{empty[0]}' stays empty: nobody is left after "
                     f"{emptying_rule(database, self._study, empty[0])}. Check that it does not contradict an "

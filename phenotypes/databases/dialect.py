@@ -3,9 +3,10 @@
 from typing import Any
 
 from sqlalchemy.engine.default import DefaultDialect
+from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from phenotypes.sql.expressions import Query
+from phenotypes.sql.expressions import NumberWithin, Query
 
 
 class _Compiler(SQLCompiler):
@@ -20,6 +21,12 @@ class _Dialect(DefaultDialect):
     name = "duckdb"
     statement_compiler = _Compiler
     supports_native_boolean = True
+
+
+@compiles(NumberWithin, "duckdb")
+def _number_without_sorting(element: NumberWithin, compiler: SQLCompiler, **options: Any) -> str:
+    # Here every stage is evaluated once, so any numbering will do.
+    return "row_number() OVER ()"
 
 
 _DIALECT = _Dialect(paramstyle="qmark")

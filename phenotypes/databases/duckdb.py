@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 from numpy.typing import NDArray
@@ -19,6 +19,9 @@ from phenotypes.databases.sources import VOCABULARY_TABLES, Attached, Folder, So
 from phenotypes.errors import DatabaseError
 from phenotypes.sql.expressions import Query
 from phenotypes.sql.plan import Plan, Stage, column_kind
+
+if TYPE_CHECKING:
+    import pyarrow
 
 Columns = dict[str, NDArray[Any]]
 _SETTINGS: dict[str, Any] = {
@@ -111,6 +114,11 @@ class Database:
         text, parameters = statement(query)
         with self._explained("fetching rows"):
             return dict(self._connection.execute(text, parameters).fetchnumpy())
+
+    def fetch_table(self, query: Query) -> "pyarrow.Table":
+        text, parameters = statement(query)
+        with self._explained("fetching rows"):
+            return self._connection.sql(text, params=parameters).to_arrow_table()
 
     def _describe(self, table: str, columns: list[str]) -> tuple[Source, dict[str, tuple[str, str]]] | None:
         source = self._tables.find(table, columns)

@@ -7,8 +7,7 @@ import sqlalchemy as sa
 
 from phenotypes.cohorts import Cohort, Definitions, DrugEraExit
 from phenotypes.criteria import ANY, Limit, Records
-from phenotypes.domains import DOMAINS
-from phenotypes.logic import Logic, all_of, reduce, witnesses
+from phenotypes.logic import Between, Logic, all_of, reduce, witnesses
 from phenotypes.sql.concepts import Members
 from phenotypes.sql.expressions import Query, Value, add_days, capped, date_value, stacked, whole
 from phenotypes.sql.filters import date_of
@@ -62,14 +61,10 @@ class CohortCompiler:
         """For each member of a family: its entries after the shared work, and the steps that are left."""
         columns = entry_columns(step for steps in family for step in steps if not isinstance(step, Limit))
         first = [steps[0] for steps in family if steps and not isinstance(steps[0], Limit)]
-        needed = [witnesses(logic) for logic in first]
-        sources = []
-        for records in cohort.entry:
-            found = self.judge.select(records, columns).subquery()
-            if needed and all(needed) and DOMAINS[records.domain].read_in_place:
-                found = self.judge.near(found, (tally for tallies in needed for tally in tallies or ()))
-            sources.append(sa.select(found))
-        entries = self.judge.observed(stacked(sources).subquery())
+        needed = witnesses(Between(tuple(first), 1, None))
+        entries = stacked(
+            [sa.select(self.judge.entries(records, columns, needed)) for records in cohort.entry]
+        ).subquery()
         if cohort.observed_before or cohort.observed_after:
             earliest = add_days(entries.c.period_start, cohort.observed_before)
             latest = add_days(entries.c.period_end, -cohort.observed_after)

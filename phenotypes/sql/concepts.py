@@ -35,13 +35,19 @@ class Members:
 
     def _query(self) -> Query:
         seeds = [(set_id, seed) for contents, set_id in self._by_contents.items() for seed in contents]
-        by_id = sorted((set_id, *seed[1:], seed.concept) for set_id, seed in seeds if isinstance(seed.concept, int))
-        by_code = sorted(
-            (set_id, *seed[1:], *seed.concept) for set_id, seed in seeds if isinstance(seed.concept, tuple)
-        )
         # The first row belongs to no set: a table cannot be written without rows.
-        listed = sa.select(whole_number_rows([*_OPTIONS, "concept_id"], [(0, 1, 0, 0, 0), *by_id]))
-        found = stacked([listed, *self._by_code(by_code)] if by_code else [listed]).cte("listed_concepts")
+        by_options: dict[tuple[bool, ...], list[tuple[int, int]]] = {(True, False, False): [(0, 0)]}
+        for set_id, seed in seeds:
+            if isinstance(seed.concept, int):
+                by_options.setdefault(seed[1:], []).append((set_id, seed.concept))
+        listed: list[Query] = []
+        for options, pairs in sorted(by_options.items()):
+            row = whole_number_rows(["set_id", "concept_id"], sorted(pairs)).c
+            flags = (whole(option).label(name) for option, name in zip(options, _OPTIONS[1:], strict=True))
+            listed.append(sa.select(row.set_id, *flags, row.concept_id))
+        if by_code := [(set_id, *seed[1:], *seed.concept) for set_id, seed in seeds if isinstance(seed.concept, tuple)]:
+            listed += self._by_code(sorted(by_code))
+        found = stacked(listed).cte("listed_concepts")
         if any(seed.descendants for _, seed in seeds):
             found = stacked([sa.select(found), self._descendants(found)]).cte("with_descendants")
         if any(seed.mapped for _, seed in seeds):

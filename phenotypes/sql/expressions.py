@@ -23,6 +23,20 @@ class _DaysBetween(FunctionElement[int]):
     inherit_cache = True
 
 
+class NumberWithin(FunctionElement[int]):
+    """Tells apart the rows that share the first column. The others order them."""
+
+    type = sa.BigInteger()
+    inherit_cache = True
+
+
+@compiles(NumberWithin)
+def _compile_number_within(element: NumberWithin, compiler: SQLCompiler, **options: Any) -> str:
+    # Ordering by every column gives the same numbers however often a stage is evaluated.
+    shared, *others = element.clauses
+    return compiler.process(sa.func.row_number().over(partition_by=shared, order_by=others), **options)
+
+
 @compiles(_AddDays)
 def _compile_add_days(element: _AddDays, compiler: SQLCompiler, **options: Any) -> str:
     date, days = (compiler.process(clause, **options) for clause in element.clauses)

@@ -4,9 +4,11 @@ from functools import cached_property
 
 import sqlalchemy as sa
 
-from phenotypes.sql.expressions import Query
+from phenotypes.sql.expressions import Query, Value, stacked, whole
 from phenotypes.sql.intervals import merged
 from phenotypes.sql.plan import Plan, Stage
+
+PERIOD = ("period_start", "period_end")
 
 
 class Persons:
@@ -36,7 +38,22 @@ class Persons:
         table = self._plan.read("observation_period", "person_id", *names)
         start, end = (table.c[name] for name in names)
         periods = sa.select(table.c.person_id, start.label("start_date"), end.label("end_date")).where(start <= end)
-        return self._plan.stage("periods", "Reading observation_period", merged(periods.subquery(), gap=0))
+        # Most persons have one period, and grouping finds them at less cost than the sort that merging needs.
+        first, last = sa.func.min(start).label("start_date"), sa.func.max(end).label("end_date")
+        spans = periods.with_only_columns(table.c.person_id, first, last, sa.func.count().label("periods"))
+        span = spans.group_by(table.c.person_id).cte("spans").c
+        several = periods.where(table.c.person_id.in_(sa.select(span.person_id).where(span.periods > whole(1))))
+        single = sa.select(span.person_id, span.start_date, span.end_date).where(span.periods == whole(1))
+        query = stacked([single, merged(several.subquery(), gap=0)])
+        return self._plan.stage("periods", "Reading observation_period", query)
+
+    def observed(self, records: sa.FromClause) -> sa.Subquery:
+        """The records that start in an observation period, each with that period."""
+        on = self.period_holds(records.c.person_id, records.c.start_date)
+        return sa.select(records, *self.period_columns()).join_from(records, self.periods, on).subquery()
+
+    def period_columns(self) -> tuple[Value, Value]:
+        return self.periods.c.start_date.label(PERIOD[0]), self.periods.c.end_date.label(PERIOD[1])
 
     def period_holds(self, person_id: sa.ColumnElement[int], date: sa.ColumnElement[object]) -> sa.ColumnElement[bool]:
         period = self.periods.c

@@ -12,8 +12,8 @@ from phenotypes.filters import Filter
 from phenotypes.sql.concepts import Members
 from phenotypes.sql.expressions import Query, Value, add_days, age_on, among, date_value, days_between, whole
 from phenotypes.sql.filters import passes
-from phenotypes.sql.persons import Persons
-from phenotypes.sql.plan import Plan
+from phenotypes.sql.persons import PERIOD, Persons
+from phenotypes.sql.plan import Plan, Stage
 
 _OPEN_END = datetime.date(2099, 12, 31)
 _ABNORMAL_RESULTS = (4155142, 4155143)
@@ -22,22 +22,40 @@ _ABNORMAL_RESULTS = (4155142, 4155143)
 class _Cut:
     """A table cut down to the records of all concept sets in use, each tagged with its set."""
 
-    def __init__(self, plan: Plan, members: Members, table: str, concept_column: str) -> None:
-        self._plan, self._members, self._table, self._concept_column = plan, members, table, concept_column
+    def __init__(self, plan: Plan, members: Members, persons: Persons, domain: Domain, concept_column: str) -> None:
+        self._plan, self._members, self._persons = plan, members, persons
+        self._domain, self._concept_column = domain, concept_column
         self._set_ids: set[int] = set()
         self._columns: set[str] = set()
-        self._stage = plan.growing_stage(table, f"Reading {table}", self._query)
+        self._stage = plan.growing_stage(domain.table, f"Reading {domain.table}", self._query)
+        self._observed_ids: set[int] = set()
 
     def rows(self, concept_set: str, columns: Sequence[str]) -> tuple[sa.TableClause, Value]:
-        set_id = self._members.id_of(concept_set)
+        set_id, stage = self._members.id_of(concept_set), self._stage
         self._set_ids.add(set_id)
-        self._columns.update(columns)
-        table = self._stage.table(["set_id", *columns])
+        self._columns.update(name for name in columns if name not in PERIOD)
+        if PERIOD[0] in columns:
+            self._observed_ids.add(set_id)
+            stage = self._observed_stage
+        table = stage.table(["set_id", *columns])
         return table, table.c.set_id == whole(set_id)
+
+    @cached_property
+    def _observed_stage(self) -> Stage:
+        """The sets that give entries, with their observation periods: one join, however many cohorts there are."""
+        periods = self._persons.periods
+
+        def query() -> Query:
+            cut = self._stage.table(["set_id", *sorted(self._columns)])
+            on = self._persons.period_holds(cut.c[self._domain.person], cut.c[self._domain.start])
+            rows = sa.select(cut, *self._persons.period_columns()).outerjoin_from(cut, periods, on)
+            return rows.where(among(cut.c.set_id, sorted(self._observed_ids)))
+
+        return self._plan.growing_stage("observed", self._stage.purpose, query)
 
     def _query(self) -> Query:
         columns = sorted(self._columns)
-        table = self._plan.read(self._table, self._concept_column, *columns)
+        table = self._plan.read(self._domain.table, self._concept_column, *columns)
         members = self._members.of_sets(sorted(self._set_ids))
         return sa.select(members.c.set_id, *(table.c[name] for name in columns)).join_from(
             table, members, table.c[self._concept_column] == members.c.concept_id
@@ -79,6 +97,8 @@ class _Record:
         match name:
             case "person_id":
                 return self.column(domain.person)
+            case "period_start" | "period_end":
+                return self.column(name)
             case "record_id" | "source":
                 return self.column(getattr(domain, name))
             case "concept":
@@ -139,6 +159,13 @@ class RecordReader:
             rows = rows.join(other, on)
         return sa.select(*(values[name].label(name) for name in names)).select_from(rows).where(*conditions)
 
+    def observed(self, records: Records, names: Sequence[str]) -> sa.Subquery:
+        """The same for those that start in an observation period, each with that period."""
+        is_cut = (records.concepts or records.source) and not DOMAINS[records.domain].read_in_place
+        if is_cut and not (records.shift or records.covering):
+            return self.select(records, [*names, *PERIOD]).where(sa.column(PERIOD[0]).is_not(None)).subquery()
+        return self._persons.observed(self.select(records, names).subquery())
+
     def _linked(self, record: _Record, link: Link, column: str, test: Filter, alias: str) -> tuple[sa.Subquery, Value]:
         """The rows of another table that pass a filter, and how a record points to them."""
         table = self._persons.table(column) if link == PERSON else self._plan.read(link.table, column, *link.keys)
@@ -162,7 +189,7 @@ class RecordReader:
         columns = list(record.columns)
         table: sa.FromClause
         if cut_by:
-            table, in_set = self._cut(domain.table, cut_by[1]).rows(cut_by[0], columns)
+            table, in_set = self._cut(domain, cut_by[1]).rows(cut_by[0], columns)
             conditions.append(in_set)
         else:
             table = self._whole_table(domain, columns)
@@ -172,10 +199,10 @@ class RecordReader:
         ranked = query.add_columns(rank.label("position")).subquery()
         return sa.select(ranked).where(ranked.c.position == whole(1)).subquery()
 
-    def _cut(self, table: str, concept_column: str) -> _Cut:
-        if (table, concept_column) not in self._cuts:
-            self._cuts[table, concept_column] = _Cut(self._plan, self._members, table, concept_column)
-        return self._cuts[table, concept_column]
+    def _cut(self, domain: Domain, concept_column: str) -> _Cut:
+        if (key := (domain.table, concept_column)) not in self._cuts:
+            self._cuts[key] = _Cut(self._plan, self._members, self._persons, domain, concept_column)
+        return self._cuts[key]
 
     def _whole_table(self, domain: Domain, columns: list[str]) -> sa.FromClause:
         link = domain.concept_link

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 import sqlalchemy as sa
 
 from phenotypes.criteria import Criterion, Demographic, Records
-from phenotypes.logic import Logic, Scope, Tally, leaves, reduce
+from phenotypes.domains import DOMAINS
+from phenotypes.logic import Logic, Scope, Tally, leaves, reduce, witnesses
 from phenotypes.sql.concepts import Members
-from phenotypes.sql.expressions import Query, Value, one_if, stacked, whole
+from phenotypes.sql.expressions import NumberWithin, Query, Value, one_if, stacked, whole
 from phenotypes.sql.filters import in_scope, person_columns, person_passes, record_columns
-from phenotypes.sql.persons import Persons
+from phenotypes.sql.persons import PERIOD, Persons
 from phenotypes.sql.plan import Plan
 from phenotypes.sql.records import RecordReader
 
@@ -33,20 +34,24 @@ class Judge:
         if records.where is None:
             return self._reader.select(records, names)
         logic = reduce(records.where, self._named)
-        columns = tuple(dict.fromkeys([*entry_columns([logic]), *names]))
+        columns = tuple(dict.fromkeys([*entry_columns([logic]), *(name for name in names if name not in PERIOD)]))
         if (records, columns) not in self._judged:
-            entries = self.observed(self._reader.select(records, columns).subquery())
+            entries = self._observed(records, columns, witnesses(logic))
             self._judged[records, columns] = self.judge(entries, [logic], f"Checking {records.domain} records")
         return sa.select(*(self._judged[records, columns].c[name] for name in names))
 
-    def observed(self, records: sa.FromClause) -> sa.Subquery:
-        """The records that start in an observation period, each with that period."""
-        periods = self._persons.periods
-        bounds = periods.c.start_date.label("period_start"), periods.c.end_date.label("period_end")
-        on = self._persons.period_holds(records.c.person_id, records.c.start_date)
-        return sa.select(records, *bounds).join_from(records, periods, on).subquery()
+    def entries(self, records: Records, names: Sequence[str], needed: list[Tally] | None) -> sa.Subquery:
+        """The records that start in an observation period, with it. Those with none of `needed` may be left out."""
+        if records.where is None:
+            return self._observed(records, names, needed)
+        return self.select(records, [*names, *PERIOD]).subquery()
 
-    def near(self, entries: sa.FromClause, tallies: Iterable[Tally]) -> sa.Subquery:
+    def _observed(self, records: Records, names: Sequence[str], needed: list[Tally] | None) -> sa.Subquery:
+        if needed and DOMAINS[records.domain].read_in_place:
+            return self._persons.observed(self._near(self._reader.select(records, names).subquery(), needed))
+        return self._reader.observed(records, names)
+
+    def _near(self, entries: sa.FromClause, tallies: Iterable[Tally]) -> sa.Subquery:
         """The entries that have a record of one of these tallies in reach: a cheap first cut of very many."""
         by_scope: dict[Scope, dict[Records, None]] = {}
         for tally in tallies:
@@ -69,9 +74,7 @@ class Judge:
                 # Values that are counted as distinct differ in type, so they cannot share a column.
                 by_join.setdefault((leaf.scope, leaf.distinct and leaf.records, leaf.distinct), []).append(leaf)
         if by_join:
-            # Ordering by every column gives the same numbers however often the stage is evaluated.
-            order = [entries.c[name] for name in names if name != "person_id"]
-            number = sa.func.row_number().over(partition_by=entries.c.person_id, order_by=order)
+            number = NumberWithin(entries.c.person_id, *(entries.c[name] for name in names if name != "person_id"))
             entries = self._plan.stage("entries", purpose, sa.select(entries, number.label("entry")))
         rows, values = entries, dict[Tally | Demographic, Value]()
         for tallies in by_join.values():

@@ -27,10 +27,8 @@ def test_random_cohorts_have_the_rows_of_circe(tmp_path, seed, whole):
         for name, document in documents.items():
             reference.execute(circe.sql(json.dumps(document)))
             query = "SELECT subject_id, cohort_start_date, cohort_end_date FROM cohort ORDER BY ALL"
-            expected = [column.tolist() for column in reference.sql(query).fetchnumpy().values()]
-            assert [column.tolist() for column in found[name].values()] == expected, json.dumps(
-                cohorts[name].to_written()
-            )
+            ours = [tuple(row.values())[1:] for row in found[name].to_pylist()]
+            assert ours == reference.sql(query).fetchall(), json.dumps(cohorts[name].to_written())
     # The generator must reach every domain, and most of its cohorts must hold somebody.
     assert all(f'"{domain.atlas}"' in json.dumps(documents) for domain in DOMAINS.values())
-    assert sum(len(rows["person_id"]) > 0 for rows in found.values()) > len(found) / 2
+    assert sum(rows.num_rows > 0 for rows in found.values()) > len(found) / 2

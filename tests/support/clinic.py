@@ -94,9 +94,8 @@ class Clinic:
         written = {"concept_sets": sets, "cohorts": {"it": plain(cohort)}} | {k: plain(v) for k, v in sections.items()}
         with open_database(str(self.write())) as database:
             found = run_cohorts(database, Definitions.model_validate(written), ["it"])["it"]
-        return list(
-            zip(found["person_id"].tolist(), day_of(found["start_date"]), day_of(found["end_date"]), strict=True)
-        )
+        rows = (row.values() for row in found.to_pylist())
+        return [(person, (start - DAY_0).days, (end - DAY_0).days) for _, person, start, end in rows]
 
     def rows(self, study):
         study = Study.model_validate(plain(study) if isinstance(study, str) else study)
