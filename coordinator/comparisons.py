@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from coordinator.meta_analysis import LOGIT, Interval, Pooled, pool
 from coordinator.network import Network
-from study_packages.disclosure.statistics import auroc_decimals
+from study_packages.disclosure.statistics import Digits
 from study_packages.results import REASONS, ModelResult, Released
 
 
@@ -53,5 +53,5 @@ def _estimate(site: str, released: Released | None, model: str) -> SiteEstimate:
     if auroc.value in (0, 1) or not auroc.se:
         cause = f"an AUROC of {auroc.value:g} has no logit" if auroc.value in (0, 1) else "it has no standard error"
         return SiteEstimate(site, released, result, auroc.value, not_pooled=cause)
-    step = 10.0 ** -auroc_decimals(min(released.events, released.n - released.events))
+    step = 10.0 ** -Digits(min(released.events, released.n - released.events)).auroc_decimals
     return SiteEstimate(site, released, result, auroc.value, (auroc.se**2 + step**2 / 12) ** 0.5)

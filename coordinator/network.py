@@ -8,7 +8,7 @@ from phenotypes.errors import FieldtestError
 from study_packages.errors import TrustError
 from study_packages.homes import Home
 from study_packages.packages import Package, open_package
-from study_packages.results import SignedResult, open_result
+from study_packages.result_files import SignedResult, open_result
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from phenotypes.errors import FieldtestError, InputError
 from study_packages.files import write_file
 from study_packages.homes import Home
 from study_packages.packages import open_package, pack
-from study_packages.results import open_result
+from study_packages.result_files import open_result
 from study_packages.sources import Source
 
 

@@ -1,11 +1,12 @@
-"""Measures of a model's performance. Each needs at least one case and one non-case."""
+"""How well risks rank the rows, and how close they are. Ranking needs at least one case and one non-case."""
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from models.samples import Sample
+from models.samples import Sample, SortedRows
 from models.scoring import Floats
 
 
@@ -15,42 +16,89 @@ class Estimate:
     se: float | None = None
 
 
+def share_estimate(share: float, of: float) -> Estimate:
+    """With the binomial standard error."""
+    return Estimate(share, math.sqrt(max(share * (1 - share), 0) / of))
+
+
+def area_under_roc(cases: Floats, non_cases: Floats) -> float:
+    """Of counts from the lowest risk to the highest. Ties count half."""
+    return float(cases @ (np.cumsum(non_cases) - non_cases / 2) / (cases.sum() * non_cases.sum()))
+
+
+def average_precision(cases: Floats, non_cases: Floats) -> float:
+    found, alerts = np.cumsum(cases[::-1]), np.cumsum((cases + non_cases)[::-1])
+    return min(float(cases[::-1] @ (found / np.maximum(alerts, 1e-300)) / found[-1]), 1.0)
+
+
+def best_f(cases: Floats, non_cases: Floats, beta: float) -> float:
+    found, alerts = np.cumsum(cases[::-1]), np.cumsum((cases + non_cases)[::-1])
+    return min(float(((1 + beta**2) * found / (beta**2 * found[-1] + alerts)).max()), 1.0)
+
+
 def auroc(sample: Sample) -> Estimate:
     """With DeLong's standard error, which for repeated rows goes by person (Obuchowski 1997)."""
+    value, of_case, of_non_case = _placements(sample)
+    rows = sample.rows
+    if rows and rows.person is not None:
+        return Estimate(
+            value, _se_by_person(rows, np.where(rows.outcome, of_case[rows.level], of_non_case[rows.level]))
+        )
+    counts = [int(sample.case_rows.sum()), int(sample.non_case_rows.sum())]
+    return Estimate(value, _se(counts, [sample.case_rows @ of_case**2, sample.non_case_rows @ of_non_case**2]))
+
+
+def auroc_difference(first: Sample, second: Sample) -> Estimate:
+    """The first model's AUROC minus the second's, on the same rows."""
+    assert first.rows
+    difference, by_row = 0.0, np.zeros(len(first.rows.position))
+    for sign, sample in ((1, first), (-1, second)):
+        assert sample.rows
+        value, of_case, of_non_case = _placements(sample)
+        level = sample.rows.level
+        by_row[sample.rows.position] += sign * np.where(sample.rows.outcome, of_case[level], of_non_case[level])
+        difference += sign * value
+    return Estimate(difference, _se_by_person(first.rows, by_row[first.rows.position]))
+
+
+def _placements(sample: Sample) -> tuple[float, Floats, Floats]:
+    """The AUROC, and how far a case and a non-case at each risk pull it."""
     cases, non_cases = sample.case_rows, sample.non_case_rows
     case_count, non_case_count = int(cases.sum()), int(non_cases.sum())
+    value = area_under_roc(sample.cases, sample.non_cases)
     outranked = (np.cumsum(non_cases) - non_cases / 2) / non_case_count
     outranking = 1 - (np.cumsum(cases) - cases / 2) / case_count
-    value = float(cases @ outranked) / case_count
     of_case = (outranked - value) / (case_count * math.sqrt(sample.case_weight))
-    of_non_case = (outranking - value) / (non_case_count * math.sqrt(sample.non_case_weight))
-    variance = _auroc_variance(sample, of_case, of_non_case)
-    return Estimate(value, None if variance is None else math.sqrt(max(variance, 0)))
+    return value, of_case, (outranking - value) / (non_case_count * math.sqrt(sample.non_case_weight))
 
 
-def _auroc_variance(sample: Sample, of_case: Floats, of_non_case: Floats) -> float | None:
-    rows = sample.rows
-    if rows is None or rows.person is None:
-        counts = [int(sample.case_rows.sum()), int(sample.non_case_rows.sum())]
-        sums = [sample.case_rows @ of_case**2, sample.non_case_rows @ of_non_case**2]
-    else:
-        size = int(rows.person.max()) + 1
-        classes = ((rows.outcome, of_case), (~rows.outcome, of_non_case))
-        a, b = (np.bincount(rows.person[mask], values[rows.level[mask]], size) for mask, values in classes)
-        groups = (rows.person[rows.outcome], rows.person[~rows.outcome], rows.person)
-        counts = [int(np.count_nonzero(np.bincount(persons))) for persons in groups]
-        sums = [a @ a, b @ b, 2 * (a @ b)]
+def _se_by_person(rows: SortedRows, pulls: Floats) -> float | None:
+    person = np.arange(len(pulls)) if rows.person is None else rows.person
+    a, b = (np.bincount(person[side], pulls[side], int(person.max()) + 1) for side in (rows.outcome, ~rows.outcome))
+    groups = (person[rows.outcome], person[~rows.outcome], person)
+    return _se([int(np.count_nonzero(np.bincount(group))) for group in groups], [a @ a, b @ b, 2 * (a @ b)])
+
+
+def _se(counts: list[int], sums: list[Any]) -> float | None:
     if min(counts) < 2:
         return None
-    return float(sum(count / (count - 1) * total for count, total in zip(counts, sums, strict=True)))
+    return math.sqrt(max(sum(count / (count - 1) * total for count, total in zip(counts, sums, strict=True)), 0))
 
 
 def auprc(sample: Sample) -> Estimate:
-    """Average precision, with the binomial standard error of Boyd, Eng and Page (2013)."""
-    cases, non_cases = sample.cases[::-1], sample.non_cases[::-1]
-    precision = np.cumsum(cases) / np.cumsum(cases + non_cases)
-    value = min(float(cases @ precision / cases.sum()), 1.0)
-    return Estimate(value, math.sqrt(value * (1 - value) / cases.sum()))
+    """Average precision. Its standard error is a rough one, as of a share of the cases."""
+    return share_estimate(average_precision(sample.cases, sample.non_cases), sample.cases.sum())
+
+
+def max_f(sample: Sample, beta: float) -> Estimate:
+    """The best F-beta of any threshold. Its standard error is a rough one, as of a share of the cases."""
+    return share_estimate(best_f(sample.cases, sample.non_cases, beta), sample.cases.sum())
+
+
+def brier(sample: Sample) -> Estimate:
+    errors, counts = np.append((1 - sample.risk) ** 2, sample.risk**2), np.append(sample.cases, sample.non_cases)
+    mean = float(counts @ errors / counts.sum())
+    return Estimate(mean, math.sqrt(counts @ (errors - mean) ** 2) / counts.sum())
 
 
 def expected_events(sample: Sample) -> float:
@@ -60,3 +108,10 @@ def expected_events(sample: Sample) -> float:
 def log_oe_se(events: float, n: float) -> float:
     """The standard error of log(observed / expected)."""
     return math.sqrt((1 - events / n) / events)
+
+
+def auroc_if_right(sample: Sample) -> float | None:
+    """The AUROC that these rows would give if every risk were true: what their case mix allows."""
+    rows = sample.cases + sample.non_cases
+    cases, non_cases = rows * sample.risk, rows * (1 - sample.risk)
+    return area_under_roc(cases, non_cases) if cases.any() and non_cases.any() else None

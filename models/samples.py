@@ -1,6 +1,7 @@
 """Predictions sorted by risk, once. Every metric is a function of the counts at each distinct risk."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,8 @@ Flags = NDArray[np.bool_]
 class SortedRows:
     """Rows from the lowest risk to the highest."""
 
-    level: Wholes  # the position of the row's risk among the distinct ones
+    position: Wholes  # where each stood before sorting
+    level: Wholes  # the position of its risk among the distinct ones
     outcome: Flags
     person: Wholes | None  # numbered from 0; None where nobody has two rows
 
@@ -32,21 +34,16 @@ class Sample:
     @classmethod
     def of(cls, risk: Floats, outcome: Flags, person: NDArray[np.generic] | None = None) -> "Sample":
         order = np.argsort(risk)
-        numbered = None
-        if person is not None:
-            distinct, numbered = np.unique(person, return_inverse=True)
-            numbered = numbered[order] if len(distinct) < len(person) else None
-        return cls._of_sorted(risk[order], outcome[order], numbered)
+        numbered = None if person is None else _numbered(person)
+        return cls._of_sorted(risk[order], order, outcome[order], None if numbered is None else numbered[order])
 
     @classmethod
-    def _of_sorted(cls, risk: Floats, outcome: Flags, person: Wholes | None) -> "Sample":
-        is_new = np.ones(len(risk), dtype=bool)
-        is_new[1:] = risk[1:] != risk[:-1]
+    def _of_sorted(cls, risk: Floats, position: Wholes, outcome: Flags, person: Wholes | None) -> "Sample":
+        is_new = _starts_run(risk)
         level, levels = np.cumsum(is_new) - 1, int(is_new.sum())
         cases = np.bincount(level[outcome], minlength=levels)
-        return cls(
-            risk[is_new], cases, np.bincount(level, minlength=levels) - cases, SortedRows(level, outcome, person)
-        )
+        rows = SortedRows(position, level, outcome, person)
+        return cls(risk[is_new], cases, np.bincount(level, minlength=levels) - cases, rows)
 
     @classmethod
     def of_table(cls, risk: Floats, cases: Wholes, non_cases: Wholes) -> "Sample":
@@ -54,15 +51,44 @@ class Sample:
         case_rows, non_case_rows = (np.bincount(level, counts).astype(np.int64) for counts in (cases, non_cases))
         return cls(distinct, case_rows, non_case_rows)
 
+    def part(self, chosen: Flags) -> "Sample":
+        """Some of the rows, chosen in their order before sorting. They need no second sort."""
+        rows = self.rows
+        assert rows
+        kept = chosen[rows.position]
+        person = None if rows.person is None else rows.person[kept]
+        return self._of_sorted(self.risk[rows.level[kept]], rows.position[kept], rows.outcome[kept], person)
+
     def weighted_to(self, cases: float, non_cases: float) -> "Sample":
         """The same rows, with each class weighted so that it adds up to the given number."""
-        case_weight, non_case_weight = cases / self.case_rows.sum(), non_cases / self.non_case_rows.sum()
-        return replace(self, case_weight=float(case_weight), non_case_weight=float(non_case_weight))
+        case_weight, non_case_weight = (
+            float(wanted / rows.sum()) if wanted else 1.0
+            for wanted, rows in ((cases, self.case_rows), (non_cases, self.non_case_rows))
+        )
+        return replace(self, case_weight=case_weight, non_case_weight=non_case_weight)
 
-    @property
+    @cached_property
     def cases(self) -> Floats:
         return self.case_rows.astype(np.float64) * self.case_weight
 
-    @property
+    @cached_property
     def non_cases(self) -> Floats:
         return self.non_case_rows.astype(np.float64) * self.non_case_weight
+
+    @property
+    def has_both_outcomes(self) -> bool:
+        return bool(self.case_rows.any() and self.non_case_rows.any())
+
+
+def _starts_run(values: NDArray[np.generic]) -> Flags:
+    starts = np.ones(len(values), dtype=bool)
+    starts[1:] = values[1:] != values[:-1]
+    return starts
+
+
+def _numbered(person: NDArray[np.generic]) -> Wholes | None:
+    if person.dtype.kind == "i" and (np.asarray(person[1:], np.int64) >= np.asarray(person[:-1], np.int64)).all():
+        numbers = np.cumsum(_starts_run(person)) - 1
+    else:
+        numbers = np.unique(person, return_inverse=True)[1]
+    return numbers if len(numbers) and numbers.max() + 1 < len(numbers) else None

@@ -25,15 +25,19 @@ class Example(_Frozen):
     """A test vector: a made-up patient, whose predictors are 0 unless given, and the risk to expect."""
 
     predictors: dict[str, Weight] = {}
-    risk: Annotated[float, Field(ge=0, le=1)]
+    risk: float
     within: Annotated[float, Field(gt=0, le=0.01)] = 1e-9
 
 
 class LinearModel(_Frozen):
-    link: Literal["logit"] = "logit"
+    link: Literal["logit", "none"] = "logit"  # none: the sum itself is the score, and is no probability
     intercept: Weight
     terms: Annotated[dict[str, Weight], Field(max_length=MAX_TERMS)]  # a predictor, or a product: "age * ulcer"
     examples: tuple[Example, ...] = ()
+
+    @property
+    def is_probability(self) -> bool:
+        return self.link != "none"
 
     def predictors(self) -> list[str]:
         return list(dict.fromkeys(name for term in self.terms for name in factors(term)))
@@ -46,7 +50,8 @@ class LinearModel(_Frozen):
         return total.round(12)
 
     def risk(self, values: Mapping[str, Floats], rows: int) -> Floats:
-        return expit(self.linear_predictor(values, rows))
+        total = self.linear_predictor(values, rows)
+        return expit(total) if self.is_probability else total
 
     def with_examples(self) -> Self:
         """This model with test vectors: its author's, or else ones that are made up from its terms alone."""
@@ -64,7 +69,7 @@ class LinearModel(_Frozen):
         """The position of the first test vector that is not reproduced, and the risk found for it."""
         risks = self._risks([example.predictors for example in self.examples])
         for position, (example, risk) in enumerate(zip(self.examples, risks, strict=True)):
-            if not abs(risk - example.risk) <= example.within:
+            if not abs(risk - example.risk) <= example.within * max(1, abs(example.risk)):
                 return position, float(risk)
         return None
 

@@ -27,7 +27,7 @@ class _Sparse:
 
 
 @dataclass(frozen=True)
-class PredictorValues(Mapping[str, NDArray[np.float64]]):
+class _PredictorValues(Mapping[str, NDArray[np.float64]]):
     """Predictors by name for some index rows. They are kept sparse, and each is filled in when it is asked for."""
 
     _columns: Mapping[str, _Sparse]
@@ -67,7 +67,9 @@ class Rows:
     outcome_days: Wholes  # the number of different days at risk on which an outcome starts
     outcome_day: Wholes  # the first of them, counted from the index date; 0 without an outcome
     days_at_risk: Wholes  # 0 or less where observation ends before the time at risk starts
-    predictors: PredictorValues
+    cut_short: NDArray[np.bool_]  # observation ends before the time at risk would
+    predictors: Mapping[str, NDArray[np.float64]]
+    traits: Mapping[str, Wholes]  # columns of `person`, with 0 where they are missing
 
 
 @dataclass(frozen=True)
@@ -80,9 +82,13 @@ class Extraction:
     """The compiled queries for some populations and their predictors."""
 
     def __init__(
-        self, definitions: Definitions, populations: Sequence[Population], predictors: Mapping[str, Predictor]
+        self,
+        definitions: Definitions,
+        populations: Sequence[Population],
+        predictors: Mapping[str, Predictor],
+        traits: Sequence[str] = (),
     ) -> None:
-        self._predictors = predictors
+        self._predictors, self._traits = predictors, traits
         listed = list(predictors.values())
         compiler = CohortCompiler(definitions)
         names = [name for population in populations for name in (population.target, population.outcome)]
@@ -91,7 +97,7 @@ class Extraction:
         cohorts = compiler.compile(self.cohort_names)
         needs_age = any(isinstance(item, PersonPredictor) and item.uses_age() for item in listed)
         rows = index_rows(compiler, cohorts, populations, needs_age)
-        self._persons = person_query(compiler, rows, listed)
+        self._persons = person_query(compiler, rows, listed, traits)
         self._events = event_queries(compiler, cohorts, rows, listed)
         self._populations = {population: population_query(population, cohorts, rows) for population in populations}
         self._vocabulary = VocabularyQueries(compiler, definitions.concept_sets)
@@ -117,7 +123,7 @@ class Extraction:
             rows = {}
             for population, query in self._populations.items():
                 progress(next(done), total, f"Following {population.target} for {population.outcome}")
-                rows[population] = _rows(database.fetch(query), len(population.steps()), index, columns)
+                rows[population] = _rows(database.fetch(query), len(population.steps()), index, columns, self._traits)
             return Extract(rows, self._vocabulary.run(database))
 
     def _predictor_columns(self, index: Columns, events: list[Columns]) -> dict[str, _Sparse]:
@@ -137,7 +143,7 @@ class Extraction:
         return columns
 
 
-def _rows(found: Columns, steps: int, index: Columns, predictors: dict[str, _Sparse]) -> Rows:
+def _rows(found: Columns, steps: int, index: Columns, predictors: dict[str, _Sparse], traits: Sequence[str]) -> Rows:
     kept = found["steps_passed"] == steps
     row_id, outcome_days = found["row_id"][kept], found["outcome_days"][kept]
     return Rows(
@@ -149,5 +155,7 @@ def _rows(found: Columns, steps: int, index: Columns, predictors: dict[str, _Spa
         outcome_days=outcome_days,
         outcome_day=found["outcome_day"][kept],
         days_at_risk=found["days_at_risk"][kept],
-        predictors=PredictorValues(predictors, len(index["person_id"]), row_id),
+        cut_short=found["cut_short"][kept] == 1,
+        traits={trait: index[trait][row_id] for trait in traits},
+        predictors=_PredictorValues(predictors, len(index["person_id"]), row_id),
     )

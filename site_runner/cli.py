@@ -22,6 +22,12 @@ def init(
     trust: Annotated[list[Path], Option(metavar="COORDINATOR.pub", help="A coordinator whose studies may run here.")],
     min_cell: Annotated[int, Option(metavar="N", min=1, help="The smallest count that may leave.")] = 11,
     schema: terminal.SchemaOption = None,
+    country: Annotated[
+        str | None, Option(metavar="TEXT", help="Describes the site in reports, as do the next three.")
+    ] = None,
+    setting: Annotated[str | None, Option(metavar="TEXT", help="The care setting, such as primary care.")] = None,
+    data: Annotated[str | None, Option(metavar="TEXT", help="The kind of data, such as claims.")] = None,
+    years: Annotated[str | None, Option(metavar="TEXT", help="The years that the data cover.")] = None,
     simulated: Annotated[bool, Option("--simulated", help="Mark this site's results as simulated data.")] = False,
     passphrase: Annotated[bool, Option("--passphrase", help="Protect the key with a passphrase.")] = False,
 ) -> None:
@@ -31,9 +37,17 @@ def init(
 
     home = SiteHome()
     coordinators = [read_identity(file, "coordinator") for file in trust]
+    description = {"country": country, "setting": setting, "data": data, "years": years}
     secret = terminal.new_passphrase(passphrase, home.passphrase_variable)
     identity = home.set_up(
-        site, database, coordinators, secret, cdm_schema=schema, min_cell=min_cell, simulated=simulated
+        site,
+        database,
+        coordinators,
+        secret,
+        cdm_schema=schema,
+        min_cell=min_cell,
+        simulated=simulated,
+        description=description,
     )
     if not Path(found := home.settings().database).exists():
         tell(f"There is nothing at {found} yet. If that is a mistake, correct {home.path / 'settings.json'}.")
@@ -72,6 +86,10 @@ def execute(
     keep_rows: Annotated[
         Path | None, Option(metavar="ROWS", help="Also write patient rows here, for local use.")
     ] = None,
+    withhold: Annotated[
+        list[str] | None,
+        Option(metavar="PART", help="Keep back an optional part, as `inspect` names them. May be repeated."),
+    ] = None,
     accept_small_difference: Annotated[
         bool,
         Option(
@@ -86,7 +104,14 @@ def execute(
 
     with terminal.progress() as progress:
         done = execution.execute(
-            SiteHome(), package_file, out, keep_rows, accept_small_difference, progress, terminal.ask_passphrase
+            SiteHome(),
+            package_file,
+            out,
+            keep_rows,
+            withhold or (),
+            accept_small_difference,
+            progress,
+            terminal.ask_passphrase,
         )
     for name, analysis in done.signed.result.analyses.items():
         if not isinstance(analysis, Released):
@@ -119,6 +144,32 @@ def cohort(
         rest = f"The other {len(written.rows)} are in {out}." if written.rows else "Nothing was written."
         listed = "".join(f"{name}: {cause}\n" for name, cause in written.failures.items())
         raise InputError(f"{len(written.failures)} of the definitions failed.\n{listed}{rest}")
+
+
+@app.command()
+def evaluate(
+    file: Annotated[Path, Argument(metavar="FILE", help="A CSV, Parquet or Excel table with a row per prediction.")],
+    outcome: Annotated[str, Option(metavar="COL", help="The column of 0 and 1.")],
+    risk: Annotated[str, Option(metavar="COL", help="The column of risks or scores.")],
+    person: Annotated[str | None, Option(metavar="COL", help="Makes errors and bootstraps go by person.")] = None,
+    score: Annotated[bool, Option("--score", help="The values are no probabilities, though within 0 and 1.")] = False,
+    threshold: Annotated[list[float] | None, Option(metavar="X", help="Measure alerts here. May be repeated.")] = None,
+    compare: Annotated[str | None, Option(metavar="COL", help="Another model's risks for the same rows.")] = None,
+    by: Annotated[str | None, Option(metavar="COL", help="Also measure each value of this column.")] = None,
+    bootstraps: Annotated[int, Option(metavar="N", min=0, max=10_000, help="Replicates for intervals.")] = 0,
+    seed: Annotated[int, Option(metavar="N", min=0, help="Of the bootstraps.")] = 1,
+    beta: Annotated[float, Option(metavar="X", min=0.01, max=100, help="Of the maximum F-beta.")] = 2,
+    curves: Annotated[bool, Option("--curves", help="Add deciles and curves to the JSON.")] = False,
+    as_json: terminal.JsonOption = False,
+) -> None:
+    """Measure any table of predictions, exactly, for local use. It needs no home."""
+    import json
+
+    from site_runner import local_metrics
+
+    request = local_metrics.Request(outcome, risk, person, score, threshold or (), compare, by, bootstraps, seed, beta)
+    found = local_metrics.evaluate(file, request, with_deciles=curves or not as_json, with_curves=curves)
+    say(json.dumps(found, indent=1) if as_json else local_metrics.as_text(found))
 
 
 def main() -> None:

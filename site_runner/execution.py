@@ -1,7 +1,7 @@
 """From a signed study to a signed result: verify, extract, score, protect, sign."""
 
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -9,6 +9,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from phenotypes.databases.duckdb import open_database
+from phenotypes.definition import unknown
 from phenotypes.errors import InputError
 from phenotypes.extraction import Progress
 from phenotypes.vocabulary import Resolution
@@ -22,7 +23,9 @@ from study_packages.errors import DisclosureError
 from study_packages.evaluation import Scored, score
 from study_packages.files import safe_file_name, write_file
 from study_packages.packages import Package, open_package
-from study_packages.results import Released, Result, SignedResult, pack_result, unpack_result
+from study_packages.result_files import SignedResult, pack_result, unpack_result
+from study_packages.results import Released, Result
+from study_packages.study import Study
 from study_packages.terminal import explain
 
 
@@ -39,6 +42,7 @@ def execute(
     package_file: Path,
     out: Path,
     rows_folder: Path | None = None,
+    withhold: Collection[str] = (),
     accept_small_difference: bool = False,
     progress: Progress = lambda *_: None,
     ask_passphrase: Callable[[], str | None] = lambda: None,
@@ -61,14 +65,15 @@ def execute(
             run.log(f"Moved the earlier {earlier} here")
         settings, package = home.settings(), open_package(package_file, home.trusted())
         run.log(f"Verified {package.study.name} {package.study.version}, digest {package.digest}")
+        withheld = _withheld(package.study, withhold)
         key = home.private_key(ask_passphrase)
         with open_database(settings.database, settings.cdm_schema, run.path) as database:
             extract = package.study.extraction().run(database, logged)
-        scored = score(package.study, extract)
+        scored = score(package.study, extract.rows)
         exact_file = run.save_exact(package.study, scored)
         if rows_folder:
             keep_rows(package.study, scored, rows_folder)
-        data = _sign(home, package, scored, extract.vocabulary, key, accept_small_difference)
+        data = _sign(home, package, scored, extract.vocabulary, withheld, key, accept_small_difference)
         # The review is made from the very bytes that will leave.
         signed = unpack_result(data, package, [identity], str(result_file))
         write_file(review_file, review_page(package, signed))
@@ -82,17 +87,30 @@ def execute(
     return Executed(signed, result_file, review_file, exact_file)
 
 
+def _withheld(study: Study, names: Collection[str]) -> tuple[str, ...]:
+    optional = study.measures.optional_parts()
+    groups = {"subgroups": [subgroup.by for subgroup in study.measures.subgroups], "all": optional}
+    choices = {part: [part] for part in optional} | groups
+    for name in names:
+        if name not in choices:
+            raise InputError(
+                f"--withhold takes the optional parts that this study asks for: {unknown('part', name, choices)}"
+            )
+    return tuple(part for part in optional if any(part in choices[name] for name in names))
+
+
 def _sign(
     home: SiteHome,
     package: Package,
     scored: Mapping[str, Scored],
     vocabulary: Resolution,
+    withheld: tuple[str, ...],
     key: Ed25519PrivateKey,
     accept_small_difference: bool,
 ) -> bytes:
     settings = home.settings()
     policy = Policy.of(package.study, settings.min_cell)
-    analyses = release(package.study, scored, policy)
+    analyses = release(package.study, scored, policy, withheld)
     released = {name: scored[name].rows for name, analysis in analyses.items() if isinstance(analysis, Released)}
     with home.locked():
         ledger = Ledger(home)
@@ -105,6 +123,7 @@ def _sign(
             )
         result = Result(
             site=home.identity().name,
+            description=settings.description,
             sequence=ledger.next_sequence,
             study_digest=package.digest,
             simulated=settings.simulated,
@@ -112,6 +131,7 @@ def _sign(
             min_cell=policy.min_cell,
             rounding_base=policy.base,
             rounded=policy.rounded,
+            withheld=withheld,
             vocabulary=released_vocabulary(vocabulary),
             analyses=analyses,
         )

@@ -10,6 +10,7 @@ from study_packages.documents import Document
 from study_packages.files import json_bytes
 from study_packages.homes import Home
 from study_packages.identities import Identity
+from study_packages.results import SiteDescription
 from study_packages.study import DEFAULT_MIN_CELL, MinCell
 
 _SETTINGS_FILE = "settings.json"
@@ -21,6 +22,7 @@ class Settings(Definition):
     cdm_schema: str | None = None
     min_cell: MinCell = DEFAULT_MIN_CELL
     simulated: bool = False
+    description: SiteDescription = SiteDescription()
 
 
 class SiteHome(Home):

@@ -3,14 +3,14 @@
 import datetime
 import tempfile
 from collections.abc import Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from models import metrics
+from models.summaries import at_thresholds, deciles, summary
 from site_runner.home import SiteHome
 from study_packages.evaluation import Scored
 from study_packages.files import json_bytes, replacing, write_file
+from study_packages.measures import TIME_TO_OUTCOME
 from study_packages.study import ROW_COLUMNS, Study
 
 
@@ -32,19 +32,28 @@ class RunFolder:
 
 
 def _exact(study: Study, name: str, scored: Scored) -> dict[str, Any]:
-    rows, steps = scored.rows, study.analyses[name].steps()
-    n, events = len(rows.outcome), int(rows.outcome.sum())
-    left = {step: int((rows.entries.steps_passed > done).sum()) for done, step in enumerate(steps)}
-    models = {
-        model: {
-            "auroc": asdict(metrics.auroc(sample)),
-            "auprc": metrics.auprc(sample).value,
-            "expected": metrics.expected_events(sample),
+    rows, steps, beta = scored.rows, study.analyses[name].steps(), study.measures.beta
+    models = {}
+    for model, sample in scored.samples.items():
+        is_probability = study.models[model].is_probability
+        models[model] = summary(sample, is_probability, beta)
+        if len(rows.outcome):
+            models[model]["deciles"] = deciles(sample)
+            models[model]["thresholds"] = at_thresholds(sample, study.thresholds(model), is_probability)
+        models[model]["subgroups"] = {
+            key: {
+                label: summary(sample.part(grouping.rows_of([level])), is_probability and key != TIME_TO_OUTCOME, beta)
+                for level, label in enumerate(grouping.labels)
+                if (grouping.level == level).any()
+            }
+            for key, grouping in scored.groupings.items()
         }
-        for model, sample in scored.samples.items()
-        if 0 < events < n
+    return {
+        "n": len(rows.outcome),
+        "events": int(rows.outcome.sum()),
+        "attrition": {step: int((rows.entries.steps_passed > done).sum()) for done, step in enumerate(steps)},
+        "models": models,
     }
-    return {"n": n, "events": events, "attrition": left, "models": models}
 
 
 def keep_rows(study: Study, scored: Mapping[str, Scored], folder: Path) -> None:

@@ -9,7 +9,7 @@ from study_packages.descriptions import describe, protection, what_leaves
 from study_packages.disclosure.policy import Policy
 from study_packages.packages import Package
 from study_packages.pages import render
-from study_packages.results import SignedResult
+from study_packages.result_files import SignedResult
 
 _TEMPLATES = Path(__file__).parent / "templates"
 

@@ -45,14 +45,28 @@ def protection(policy: Policy) -> list[Line]:
 
 
 def what_leaves(study: Study) -> list[Line]:
-    return [
-        Line("For each analysis: the numbers of rows, outcomes and persons, and the rows left after each rule."),
-        Line("For each predictor: the share of rows that have it and, if it has over 20 values, its mean and SD."),
-        Line("For each model: AUROC with its standard error, AUPRC and the expected number of outcomes."),
-        Line("For each model: up to 100 groups of similar risk, each with its outcomes, other rows and mean risk."),
-        Line("Of the vocabulary: its version, the study's concepts that it lacks, and a digest of each concept set."),
-        Line("The site's name, its minimum cell, the runner's version, and a number that rises with each result."),
+    """The core, and then each part that a site may withhold, under the name for that."""
+    measures = study.measures
+    statistics = "AUROC, AUPRC, maximum F-beta, Brier score, expected outcomes, calibration intercept and slope"
+    core = [
+        "For each analysis: the numbers of rows, outcomes and persons, and the rows left after each rule.",
+        f"For each model: {statistics}, with standard errors.",
+        "For each model: up to 100 groups of similar risk, each with its outcomes, other rows and mean risk, "
+        "and whether they are fine enough for each of the study's thresholds.",
+        "Of the vocabulary: its version, the study's concepts that it lacks, and a digest of each concept set.",
+        "The site's name, own description and minimum cell, the runner's version, and a sequence number.",
     ]
+    optional = {
+        name: f"rounded counts and the same statistics for: {'; '.join(labels)}"
+        for name, labels in measures.groupings().items()
+    } | {
+        "table1": "for each predictor, the share of rows that have it and, if it has over 20 values, its mean and SD",
+        "follow_up": "the share of rows without the outcome that were followed for less than the time at risk",
+        "associations": "for each predictor, how far its effect on the outcome is from the model's",
+        "comparisons": "for two models of one analysis, the standard error of the difference between their AUROCs",
+    }
+    parts = tuple(Line(f"{name}: {optional[name]}") for name in measures.optional_parts())
+    return [*map(Line, core), *([Line("Unless the site keeps it back with --withhold NAME:", parts)] if parts else [])]
 
 
 def _titled(name: str, description: str, lines: Iterable[Line]) -> Line:
@@ -72,4 +86,4 @@ def _model(model: Model) -> list[Line]:
     terms = "".join(
         f" {'-' if weight < 0 else '+'} {abs(weight):.10g} * {term}" for term, weight in model.terms.items()
     )
-    return [Line(f"{model.link}(risk) = {model.intercept:.10g}{terms}")]
+    return [Line(f"{'logit(risk)' if model.is_probability else 'score'} = {model.intercept:.10g}{terms}")]

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from phenotypes.databases.headers import best_decoding
 from phenotypes.definition import MistakeError, Place, mistakes_in
 from phenotypes.errors import InputError
 from study_packages.files import MAX_FILE_BYTES, read_bytes
@@ -62,9 +63,7 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
 
 
 def decoded(data: bytes, path: Path) -> str:
-    import charset_normalizer  # slow to import, and signed files never need it
-
-    text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    text = best_decoding(data)
     if text is None:
         raise InputError(f"{path} is not a text file.")
     return str(text)

@@ -3,33 +3,35 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, pairwise
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+import numpy as np
 from pydantic import Field, model_validator
 
+from models.calibration import log_odds
+from models.decisions import Measure
+from models.samples import Sample
 from phenotypes.definition import Definition, Label, MistakeError, Name
 from phenotypes.filters import ConceptId
 from phenotypes.populations import Step
 from phenotypes.vocabulary import VERSION_PATTERN
-from study_packages.documents import parse_json
-from study_packages.errors import TrustError
-from study_packages.files import json_bytes, read_bytes
-from study_packages.identities import Identity
-from study_packages.packages import Package
-from study_packages.signed_files import sign, verify
-from study_packages.study import MinCell, ShortLabel
+from study_packages.measures import TIME_TO_OUTCOME
+from study_packages.study import MinCell, Share, ShortLabel
 
 Count = Annotated[int, Field(strict=True, ge=0, le=10**12)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Reason = Literal["too_coarse", "one_block", "undefined"]
+Number = Annotated[float, Field(ge=-1e100, le=1e100)]
+Error = Annotated[float, Field(ge=0, le=1e100)]
+ReleasedShare = Share | Literal["few", "nearly_all", "withheld"]
+Reason = Literal["too_few", "too_coarse", "one_block", "few_levels", "undefined", "no_probability", "not_applicable"]
 
 REASONS: dict[str, str] = {
     "too_few": "too few persons with the outcome, or without it, for any number to be released",
     "too_coarse": "the released groups are too coarse to give this value without bias",
-    "one_block": "all rows fall in one released group",
+    "one_block": "the score has few levels, and all rows fall in one released group",
+    "few_levels": "the score has so few levels that this value could give their counts away",
     "undefined": "the data do not define it",
+    "no_probability": "the score is no probability",
+    "not_applicable": "calibration has no meaning for some of the cases against all non-cases",
     "few": "few or none",
     "nearly_all": "nearly all",
     "withheld": "withheld",
@@ -39,8 +41,8 @@ REASONS: dict[str, str] = {
 class Statistic(Definition):
     """A value, or the reason why there is none."""
 
-    value: float | None = None
-    se: Annotated[float, Field(ge=0)] | None = None
+    value: Number | None = None
+    se: Error | None = None
     reason: Reason | None = None
 
     @model_validator(mode="after")
@@ -54,16 +56,30 @@ class Statistics(Definition):
     from_blocks: bool  # computed from the released groups, because the score has so few levels
     auroc: Statistic
     auprc: Statistic
+    max_f: Statistic
+    brier: Statistic
     expected: Statistic
+    intercept: Statistic  # with the slope fixed at 1
+    slope: Statistic  # the v of logit P = u + v (logit risk - centre)
+    centred_intercept: Statistic  # its u
+    correlation: Annotated[float, Field(ge=-1, le=1)] | None = None  # of u and v
 
     @model_validator(mode="after")
     def _are_in_range(self) -> Self:
-        if not all(0 <= (statistic.value or 0) <= 1 for statistic in (self.auroc, self.auprc)):
-            raise MistakeError("an area under a curve lies between 0 and 1")
+        if (
+            not all(0 <= (statistic.value or 0) <= 1 for statistic in (self.auroc, self.auprc, self.max_f, self.brier))
+            or (self.expected.value or 0) < 0
+        ):
+            raise MistakeError("a statistic is outside its range")
         return self
 
     def oe(self, events: int) -> float | None:
         return events / self.expected.value if self.expected.value else None
+
+
+def centre_of(expected: float, n: int) -> float:
+    """The log odds on which the calibration line is centred."""
+    return float(log_odds(np.array(expected / n)))
 
 
 class Block(Definition):
@@ -72,11 +88,17 @@ class Block(Definition):
     group: Count  # blocks with the same number make up one or more whole deciles
     cases: Count
     non_cases: Count
-    mean_risk: Share
+    mean_risk: Number
 
     @property
     def n(self) -> int:
         return self.cases + self.non_cases
+
+
+def table_sample(blocks: Iterable[Block]) -> Sample:
+    """The rows as the blocks give them, each at its block's mean."""
+    columns = zip(*((block.mean_risk, block.cases, block.non_cases) for block in blocks), strict=True)
+    return Sample.of_table(*map(np.array, columns))
 
 
 @dataclass(frozen=True)
@@ -93,6 +115,8 @@ class Decile:
 class ModelResult(Definition):
     statistics: Statistics
     blocks: Annotated[tuple[Block, ...], Field(min_length=1, max_length=100)]
+    too_coarse: tuple[tuple[Measure, ...], ...] = ()  # for each threshold, what the blocks would give wrongly
+    associations: dict[Name, Statistic] = {}
 
     def deciles(self) -> list[Decile]:
         total, before, deciles = sum(block.n for block in self.blocks), 0, []
@@ -115,9 +139,25 @@ class AttritionLine(Definition):
 class Prevalence(Definition):
     """The share of rows whose value is not 0."""
 
-    share: Share | Literal["few", "nearly_all", "withheld"]
-    mean: float | None = None
-    sd: float | None = None
+    share: ReleasedShare
+    mean: Number | None = None
+    sd: Error | None = None
+
+
+class Piece(Definition):
+    """One or more levels of a subgroup variable. Its counts are always rounded."""
+
+    levels: Annotated[tuple[Label, ...], Field(min_length=1)]
+    n: Count
+    events: Count
+    models: dict[Name, Statistics]
+
+
+class PairedError(Definition):
+    """The standard error of the difference between two models' AUROCs on the same rows."""
+
+    models: tuple[Name, Name]
+    se: Error
 
 
 class TooFew(Definition):
@@ -131,7 +171,10 @@ class Released(Definition):
     persons: Count | None = None  # given where enough persons have several rows
     attrition: tuple[AttritionLine, ...]
     predictors: dict[Name, Prevalence]
+    short_follow_up: ReleasedShare | None = None  # of the non-cases
     models: dict[Name, ModelResult]
+    subgroups: dict[Name, tuple[Piece, ...]] = {}  # without pieces where the rules withhold the variable
+    comparisons: tuple[PairedError, ...] = ()
 
     def counts(self) -> Iterator[int]:
         """Every count that it states, or that one subtraction gives."""
@@ -139,6 +182,22 @@ class Released(Definition):
         yield from (before.rows - after.rows for before, after in pairwise(self.attrition))
         for model in self.models.values():
             yield from (count for block in model.blocks for count in (block.cases, block.non_cases))
+        for pieces in self.subgroups.values():
+            yield from (count for piece in pieces for count in (piece.events, piece.n - piece.events))
+
+    def adds_up(self) -> bool:
+        totals = self.n, self.events
+        for model in self.models.values():
+            if (sum(block.n for block in model.blocks), sum(block.cases for block in model.blocks)) != totals:
+                return False
+        for name, pieces in self.subgroups.items():
+            repeated = (len(pieces) - 1) * (self.n - self.events) if name == TIME_TO_OUTCOME else 0
+            if (
+                pieces
+                and (sum(piece.n for piece in pieces) - repeated, sum(piece.events for piece in pieces)) != totals
+            ):
+                return False
+        return all(block.n for model in self.models.values() for block in model.blocks)
 
 
 class ResolvedSet(Definition):
@@ -153,8 +212,18 @@ class Vocabulary(Definition):
     concept_sets: dict[Label, ResolvedSet]
 
 
+class SiteDescription(Definition):
+    """In the analyst's own words."""
+
+    country: ShortLabel | None = None
+    setting: ShortLabel | None = None
+    data: ShortLabel | None = None
+    years: ShortLabel | None = None
+
+
 class Result(Definition):
     site: ShortLabel
+    description: SiteDescription = SiteDescription()
     sequence: Count  # rises with each result that the site signs
     study_digest: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
     simulated: bool
@@ -162,6 +231,7 @@ class Result(Definition):
     min_cell: MinCell
     rounding_base: Count
     rounded: Literal["nothing", "tables", "everything"]
+    withheld: tuple[Name, ...] = ()  # the optional parts that the site chose to keep back
     vocabulary: Vocabulary
     analyses: dict[Name, Annotated[Released | TooFew, Field(discriminator="status")]]
 
@@ -170,60 +240,9 @@ class Result(Definition):
         for name, analysis in self.released().items():
             if not 0 < analysis.events < analysis.n or any(0 != count < self.min_cell for count in analysis.counts()):
                 raise MistakeError(f"it shows a count below the minimum cell of {self.min_cell}", "analyses", name)
-            for model in analysis.models.values():
-                totals = sum(block.n for block in model.blocks), sum(block.cases for block in model.blocks)
-                if totals != (analysis.n, analysis.events) or not all(block.n for block in model.blocks):
-                    raise MistakeError("its blocks do not add up to its totals", "analyses", name)
+            if not analysis.adds_up():
+                raise MistakeError("its blocks or subgroups do not add up to its totals", "analyses", name)
         return self
 
     def released(self) -> dict[str, Released]:
         return {name: analysis for name, analysis in self.analyses.items() if isinstance(analysis, Released)}
-
-
-@dataclass(frozen=True)
-class SignedResult:
-    result: Result
-    digest: str
-    signer: Identity
-    label: str
-
-
-def pack_result(result: Result, key: Ed25519PrivateKey) -> bytes:
-    return sign("result", {"result.json": json_bytes(result.to_written())}, key)
-
-
-def unpack_result(data: bytes, package: Package, sites: Iterable[Identity], label: str) -> SignedResult:
-    verified = verify(data, "result", sites, label)
-    result = parse_json(verified.files["result.json"], label).validated(Result)
-    if cause := _mismatch(result, verified.signer, package):
-        raise TrustError(f"{label}, from '{verified.signer.name}', is refused: {cause}.")
-    return SignedResult(result, verified.digest, verified.signer, label)
-
-
-def open_result(path: Path, package: Package, sites: Iterable[Identity]) -> SignedResult:
-    return unpack_result(read_bytes(path), package, sites, str(path))
-
-
-def _mismatch(result: Result, signer: Identity, package: Package) -> str | None:
-    study = package.study
-    if result.site != signer.name:
-        return f"it claims to be from '{result.site}'"
-    if result.study_digest != package.digest:
-        return (
-            f"it is for another study or version (digest {result.study_digest[:12]}), "
-            f"not for {study.name} {study.version} (digest {package.digest[:12]})"
-        )
-    if result.min_cell < study.min_cell:
-        return f"its minimum cell of {result.min_cell} is below the study's {study.min_cell}"
-    if (
-        result.analyses.keys() != study.analyses.keys()
-        or result.vocabulary.concept_sets.keys() - study.concept_sets.keys()
-    ):
-        return "its analyses or concept sets are not the study's"
-    for name, released in result.released().items():
-        analysis = study.analyses[name]
-        steps = tuple(step for line in released.attrition for step in line.steps)
-        found = (tuple(released.models), list(released.predictors), steps)
-        if found != (analysis.models, study.predictors_of(name), analysis.steps()):
-            return f"the models, predictors or attrition steps of '{name}' are not the study's"
-    return None

@@ -1,6 +1,6 @@
 """A study: what is measured, on whom, with which frozen models. It checks itself as it is built."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -11,11 +11,13 @@ from phenotypes.definition import Definition, Label, MistakeError, Name, Prose, 
 from phenotypes.extraction import Extraction
 from phenotypes.populations import Population
 from phenotypes.predictors import CohortPredictor, EventPredictor, PersonPredictor, Predictor
+from study_packages.measures import TRAITS, Measures, Numbers
 
 DEFAULT_MIN_CELL = 11
 MAX_ANALYSES = 200
 ROW_COLUMNS = ("person_id", "index_date", "outcome", "risk")
 MinCell = Annotated[int, Field(strict=True, ge=1, le=100_000)]
+Share = Annotated[float, Field(ge=0, le=1)]
 ShortLabel = Annotated[Label, Field(max_length=80)]
 
 
@@ -30,8 +32,20 @@ class StudyExample(Definition, Example):
     pass
 
 
+class Development(Definition):
+    """What is known of the data on which a model was developed."""
+
+    sites: tuple[Label, ...] = ()  # whose results are no external validation
+    auroc: Share | None = None
+    outcome_rate: Share | None = None
+    prevalence: dict[Name, Share] = {}
+    means: dict[Name, float] = {}
+
+
 class Model(Definition, LinearModel):
     description: Prose = ""
+    thresholds: Numbers = ()  # in place of the study's
+    development: Development | None = None
     examples: tuple[StudyExample, ...] = ()
 
     @model_validator(mode="after")
@@ -46,6 +60,11 @@ class Model(Definition, LinearModel):
         for position, example in enumerate(self.examples):
             for name in example.predictors:
                 require_known("predictor of this model", name, used, "examples", position, "predictors", name)
+        for key in ("prevalence", "means"):
+            for name in getattr(self.development, key, ()):
+                require_known("predictor of this model", name, used, "development", key, name)
+        if self.is_probability and not all(0 < threshold < 1 for threshold in self.thresholds):
+            raise MistakeError("a threshold of risk lies between 0 and 1", "thresholds")
         if failed := self.failed_example():
             position, risk = failed
             expected = self.examples[position]
@@ -69,6 +88,7 @@ class Study(Definitions):
     predictors: dict[Name, Predictor] = {}
     models: dict[Name, Model]
     analyses: Annotated[dict[Name, Analysis], Field(min_length=1, max_length=MAX_ANALYSES)]
+    measures: Measures = Measures()
 
     @model_validator(mode="after")
     def _predictors_are_sound(self) -> Self:
@@ -98,6 +118,9 @@ class Study(Definitions):
                     raise MistakeError(f"'{model}' is listed twice", "analyses", name, "models", position)
                 for predictor in self.models[model].predictors():
                     self._refuse_leakage(predictor, name)
+        for position, subgroup in enumerate(self.measures.subgroups):
+            known = ("age", *TRAITS, *self.predictors)
+            require_known("trait or predictor", subgroup.by, known, "measures", "subgroups", position)
         return self
 
     def _refuse_leakage(self, name: str, analysis: str) -> None:
@@ -132,7 +155,21 @@ class Study(Definitions):
         own = {name for model in self.analyses[analysis].models for name in self.models[model].predictors()}
         return [name for name in self.predictors if name in own or name not in used]
 
+    def associated_predictors(self, analysis: str, model: str) -> list[str]:
+        """Those whose association with the outcome is measured. A score has no log odds to measure it beside."""
+        return self.predictors_of(analysis) if self.models[model].is_probability else []
+
+    def uncalibrated(self, model: str) -> Literal["no_probability"] | None:
+        return None if self.models[model].is_probability else "no_probability"
+
+    def thresholds(self, model: str) -> tuple[float, ...]:
+        own = self.models[model]
+        return own.thresholds or (self.measures.thresholds if own.is_probability else ())
+
     def extraction(self) -> Extraction:
-        wanted = {name for analysis in self.analyses for name in self.predictors_of(analysis)}
+        grouped = [subgroup.by for subgroup in self.measures.subgroups]
+        wanted = {name for analysis in self.analyses for name in (*self.predictors_of(analysis), *grouped)}
         predictors = {name: predictor for name, predictor in self.predictors.items() if name in wanted}
-        return Extraction(self, self.populations(), predictors)
+        traits = [TRAITS[name][0] for name in grouped if name in TRAITS]
+        traits += ["year_of_birth"] * ("age" in grouped and "age" not in predictors)
+        return Extraction(self, self.populations(), predictors, traits)

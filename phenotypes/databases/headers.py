@@ -7,6 +7,10 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
 
 HEADER_WITHIN_LINES = 20
 _LONGEST_HEADER = 65_536
@@ -30,15 +34,32 @@ def is_zipped(file: Path) -> bool:
     return file.suffix.lower() == ".gz"
 
 
+def best_decoding(data: bytes) -> "CharsetMatch | None":
+    from charset_normalizer import from_bytes  # slow to import, and Parquet never needs it
+
+    return from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+
+
+def encoding_of(file: Path) -> str:
+    """Of a file that is too large to decode whole, judged by its start."""
+    with (gzip.open if is_zipped(file) else open)(file, "rb") as stream:
+        start = stream.read(_LONGEST_HEADER)
+    match = best_decoding(start.rstrip(bytes(range(128, 256))))  # the cut may have fallen inside a character
+    return match.encoding if match else "utf_8"
+
+
 def first_lines(file: Path) -> list[str]:
-    with (gzip.open if is_zipped(file) else open)(file, "rt", encoding="utf-8-sig", errors="replace") as stream:
+    with (gzip.open if is_zipped(file) else open)(file, "rt", encoding=encoding_of(file), errors="replace") as stream:
         return [stream.readline(_LONGEST_HEADER) for _ in range(HEADER_WITHIN_LINES)]
 
 
 def find_header(lines: Sequence[str], is_header: IsHeader) -> Header | None:
     for (above, line), separator in itertools.product(enumerate(lines[:HEADER_WITHIN_LINES]), ",\t;|"):
         cells = next(
-            csv.reader([line[:_LONGEST_HEADER].replace("\0", " ")], delimiter=separator, skipinitialspace=True), []
+            csv.reader(
+                [line[:_LONGEST_HEADER].lstrip("\ufeff").replace("\0", " ")], delimiter=separator, skipinitialspace=True
+            ),
+            [],
         )
         if is_header(names := list(map(column_key, cells))):
             return Header(above, separator, names, '"' in line)

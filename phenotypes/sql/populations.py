@@ -70,6 +70,7 @@ def population_query(population: Population, cohorts: Cohorts, rows: sa.TableCla
         row.outcome_days,
         sa.func.coalesce(row.outcome_day, whole(0)).label("outcome_day"),
         sa.func.coalesce(row.last_day - row.first_day + whole(1), whole(0)).label("days_at_risk"),
+        row.cut_short,
     ).order_by(row.row_id, row.position)
 
 
@@ -106,13 +107,15 @@ def _entries(population: Population, target: sa.TableClause, rows: sa.TableClaus
 def _time_at_risk(population: Population, entries: sa.Subquery) -> sa.Subquery:
     entry = entries.c
     first = date_of(population.first_day, entries)
-    last = capped(date_of(population.days.last or Day(0, "observation_end"), entries), entry.period_end)
+    planned = date_of(population.days.last or Day(0, "observation_end"), entries)
     if population.stop_at_exit:
-        last = capped(last, entry.end_date)
+        planned = capped(planned, entry.end_date)
+    last = capped(planned, entry.period_end)
     return sa.select(
         *entry["row_id", "person_id", "start_date", "period_start", "period_end", "known", "in_study", "position"],
         days_between(entry.start_date, first).label("first_day"),
         days_between(entry.start_date, last).label("last_day"),
+        one_if(planned > entry.period_end).label("cut_short"),
     ).subquery()
 
 

@@ -11,11 +11,16 @@ from phenotypes.sql.expressions import Query, age_on, one_if, stacked, whole
 from phenotypes.sql.filters import in_scope, person_columns, person_passes, record_columns
 
 
-def person_query(compiler: CohortCompiler, rows: sa.TableClause, predictors: Sequence[Predictor]) -> Query:
-    """The index rows in order. Column `p<i>` holds the i-th predictor, if it is one of the person."""
+def person_query(
+    compiler: CohortCompiler, rows: sa.TableClause, predictors: Sequence[Predictor], traits: Sequence[str]
+) -> Query:
+    """The index rows in order. Column `p<i>` holds the i-th predictor, if it is one of the person.
+
+    Traits are further columns of `person`, with 0 where they are missing.
+    """
     tests = {tag: item.demographic() for tag, item in enumerate(predictors) if isinstance(item, PersonPredictor)}
     columns = {name for test in tests.values() for name in (person_columns(test) if test else ["year_of_birth"])}
-    person = compiler.persons.table(*sorted(columns))
+    person = compiler.persons.table(*sorted({*columns, *traits}))
     values = [
         (
             one_if(person_passes(test, rows, person, compiler.members))
@@ -25,6 +30,7 @@ def person_query(compiler: CohortCompiler, rows: sa.TableClause, predictors: Seq
         ).label(f"p{tag}")
         for tag, test in tests.items()
     ]
+    values += [sa.func.coalesce(person.c[trait], whole(0)).label(trait) for trait in traits]
     return (
         sa.select(rows.c.person_id, rows.c.start_date, *values)
         .outerjoin_from(rows, person, person.c.person_id == rows.c.person_id)

@@ -30,7 +30,7 @@ def block_table(sample: Sample, totals: Counts, policy: Policy) -> Table:
     for group, span in enumerate(pairwise(merge(0, len(rows.level), coarse, ladder.allowed)), start=1):
         for start, end in pairwise(merge(*span, fine, ladder.allowed)):
             shown = ladder.shown(start, end)
-            mean = mean_risk(sample, start, end, policy)
+            mean = mean_risk(sample, start, end, policy, policy.rounds_tables)
             blocks.append(Block(group=group, cases=shown.cases, non_cases=shown.non_cases, mean_risk=mean))
             hidden += int(rows.level[end - 1] - rows.level[start]) if all(shown) else 0
     return Table(tuple(blocks), hidden)
@@ -45,7 +45,7 @@ def _cuts(rows: SortedRows, parts: int, n: int, policy: Policy) -> list[int]:
     return [int(np.searchsorted(rows.level, rows.level[rank - 1], side="right")) for rank in inside]
 
 
-def mean_risk(sample: Sample, start: int, end: int, policy: Policy) -> float:
+def mean_risk(sample: Sample, start: int, end: int, policy: Policy, rounded: bool) -> float:
     """Where a block has few distinct risks, a plain mean would solve for the number of rows at each."""
     rows = sample.rows
     assert rows
@@ -61,7 +61,7 @@ def mean_risk(sample: Sample, start: int, end: int, policy: Policy) -> float:
             return significant(float(risks.mean()), 3)
         nearest = np.abs(risks[:, None] - risks[common]).argmin(axis=1)
         risks, counts = risks[common], np.bincount(nearest, counts).astype(np.int64)
-        if policy.rounds_tables:
+        if rounded:
             # Under a minimum cell of less than half the base, a count could round to 0.
             counts = np.array([max(policy.round(int(count)), 1) for count in counts])
     return significant(float(np.average(risks, weights=counts)), 3)

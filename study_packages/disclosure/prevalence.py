@@ -1,46 +1,70 @@
 """Shares of rows, on a grid so coarse that each point stands for at least a minimum cell."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import dataclass
 from fractions import Fraction
-from typing import Literal
 
 import numpy as np
 
 from models.samples import Flags, Wholes
 from models.scoring import Floats
 from study_packages.disclosure.policy import Policy, significant
-from study_packages.results import Prevalence
+from study_packages.results import Prevalence, ReleasedShare
 
 _DISTINCT_FOR_MEAN = 20
 
 
-def released_prevalence(values: Floats, person: Wholes, n: int, risks: Iterable[Floats], policy: Policy) -> Prevalence:
-    """`risks` are those of every model that has a released table on these rows."""
-    holders = values != 0
-    share = released_share(holders, person, n, risks, policy)
-    varied = (values[holders] != 1).any() and len(np.unique(values)) > _DISTINCT_FOR_MEAN
-    if not varied or not policy.covers(person[holders]):
-        return Prevalence(share=share)
-    return Prevalence(share=share, mean=significant(values.mean(), 2), sd=significant(values.std(ddof=1), 2))
+def grid_points(n: int, min_cell: int) -> int:
+    return 2 * (n // (2 * min_cell))
 
 
-def released_share(
-    holders: Flags, person: Wholes, n: int, risks: Iterable[Floats], policy: Policy
-) -> float | Literal["few", "nearly_all", "withheld"]:
-    grid = 2 * (n // (2 * policy.min_cell))
-    if grid < 4:
-        return "withheld"
-    point = round(Fraction(grid * int(holders.sum()), len(holders)))
-    if point <= 1 or not policy.covers(person[holders]):
-        return "few"
-    if point >= grid - 1 or not policy.covers(person[~holders]):
-        return "nearly_all"
-    if any(_is_a_range_of_risk(side, risk) for risk in risks for side in (holders, ~holders)):
-        return "withheld"
-    return point / grid
+def has_many_values(values: Floats) -> bool:
+    if not (np.abs(values - 0.5) != 0.5).any():  # only 0 and 1
+        return False
+    return any(len(np.unique(some)) > _DISTINCT_FOR_MEAN for some in (values[:2000], values))
+
+
+@dataclass(frozen=True)
+class Shares:
+    """Some rows, with all else that is released about how they divide."""
+
+    person: Wholes
+    n: int  # as released
+    policy: Policy
+    risks: Sequence[Floats] = ()  # of every model that has a released table on these rows
+    levels: Sequence[Wholes] = ()  # of every subgroup variable
+
+    def prevalence(self, values: Floats) -> Prevalence:
+        holders = values != 0
+        if not has_many_values(values) or not self.policy.covers(self.person[holders]):
+            return Prevalence(share=self.share(holders))
+        mean, sd = significant(values.mean(), 2), significant(values.std(ddof=1), 2)
+        return Prevalence(share=self.share(holders), mean=mean, sd=sd)
+
+    def share(self, holders: Flags) -> ReleasedShare:
+        grid = grid_points(self.n, self.policy.min_cell)
+        if grid < 4:
+            return "withheld"
+        point = round(Fraction(grid * int(holders.sum()), len(holders)))
+        if point <= 1 or not self.policy.covers(self.person[holders]):
+            return "few"
+        if point >= grid - 1 or not self.policy.covers(self.person[~holders]):
+            return "nearly_all"
+        if any(_is_a_range_of_risk(side, risk) for risk in self.risks for side in (holders, ~holders)):
+            return "withheld"
+        if any(_is_made_of_levels(holders, level) for level in self.levels):
+            return "withheld"
+        return point / grid
 
 
 def _is_a_range_of_risk(side: Flags, risk: Floats) -> bool:
     """Such a share would add a border to the block table."""
     own = risk[side]
     return int(np.count_nonzero((risk >= own.min()) & (risk <= own.max()))) == len(own)
+
+
+def _is_made_of_levels(holders: Flags, level: Wholes) -> bool:
+    """Such a share would round a subgroup's count in a second way."""
+    shifted = level - level.min()
+    held = np.bincount(shifted, holders)
+    return bool(((held == 0) | (held == np.bincount(shifted))).all())

@@ -1,27 +1,46 @@
 """Builds the analyses of a result. Every number that leaves a site passes through here."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from itertools import combinations
 
 import numpy as np
 
+from models import metrics
 from models.samples import Wholes
 from phenotypes.vocabulary import Resolution
+from study_packages.disclosure.associations import released_association, sides_are_allowed
 from study_packages.disclosure.attrition import released_attrition
 from study_packages.disclosure.blocks import block_table
 from study_packages.disclosure.pieces import Counts, released_totals
-from study_packages.disclosure.policy import Policy
-from study_packages.disclosure.prevalence import released_prevalence
-from study_packages.disclosure.statistics import released_statistics
+from study_packages.disclosure.policy import Policy, significant
+from study_packages.disclosure.prevalence import Shares
+from study_packages.disclosure.statistics import LEVELS_FOR_ALL, coarse_measures, released_statistics
+from study_packages.disclosure.subgroups import released_pieces
 from study_packages.evaluation import Scored
-from study_packages.results import ModelResult, Released, ResolvedSet, TooFew, Vocabulary
+from study_packages.results import (
+    ModelResult,
+    PairedError,
+    Released,
+    ReleasedShare,
+    ResolvedSet,
+    Statistic,
+    TooFew,
+    Vocabulary,
+)
 from study_packages.study import Study
 
 
-def release(study: Study, scored: Mapping[str, Scored], policy: Policy) -> dict[str, Released | TooFew]:
+def release(
+    study: Study, scored: Mapping[str, Scored], policy: Policy, withheld: Collection[str] = ()
+) -> dict[str, Released | TooFew]:
+    """`withheld` names those of the study's optional parts that the site keeps back."""
     found = {name: released_totals(item.rows.outcome, item.rows.person_id, policy) for name, item in scored.items()}
     totals = {name: counts for name, counts in found.items() if counts}
+    wanted = [part for part in study.measures.optional_parts() if part not in withheld]
     return {
-        name: _analysis(study, name, scored, totals, policy) if name in totals else TooFew(status="too_few")
+        name: _Analysis(study, name, scored, totals, policy, wanted).released()
+        if name in totals
+        else TooFew(status="too_few")
         for name in scored
     }
 
@@ -38,29 +57,79 @@ def released_vocabulary(resolution: Resolution) -> Vocabulary:
     )
 
 
-def _analysis(
-    study: Study, name: str, scored: Mapping[str, Scored], totals: Mapping[str, Counts], policy: Policy
-) -> Released:
-    rows, own = scored[name].rows, totals[name]
-    populations = [(scored[other].rows.row_id, totals[other].n) for other in (name, *totals)]
-    on_these_rows = [scored[other] for other in totals if np.array_equal(scored[other].rows.row_id, rows.row_id)]
-    risks = [risk for other in on_these_rows for risk in other.risks.values()]
-    models = {}
-    for model, sample in scored[name].samples.items():
-        table = block_table(sample, own, policy)
-        models[model] = ModelResult(statistics=released_statistics(sample, table, own), blocks=table.blocks)
-    return Released(
-        status="released",
-        n=own.n,
-        events=own.cases,
-        persons=_persons(rows.person_id, policy),
-        attrition=released_attrition(rows.entries, study.analyses[name].steps(), populations, policy),
-        predictors={
-            predictor: released_prevalence(rows.predictors[predictor], rows.person_id, own.n, risks, policy)
-            for predictor in study.predictors_of(name)
-        },
-        models=models,
-    )
+class _Analysis:
+    def __init__(
+        self,
+        study: Study,
+        name: str,
+        scored: Mapping[str, Scored],
+        totals: Mapping[str, Counts],
+        policy: Policy,
+        wanted: Collection[str],
+    ) -> None:
+        self._study, self._name, self._policy, self._wanted = study, name, policy, wanted
+        self._scored, self._rows, self._totals = scored[name], scored[name].rows, totals[name]
+        self._populations = [(scored[other].rows.row_id, totals[other].n) for other in (name, *totals)]
+        same_rows = (scored[other] for other in totals if np.array_equal(scored[other].rows.row_id, self._rows.row_id))
+        self._risks = [risk for other in same_rows for risk in other.risks.values()]
+        self._groupings = {key: grouping for key, grouping in self._scored.groupings.items() if key in wanted}
+        self._tables = {
+            model: block_table(sample, self._totals, policy) for model, sample in self._scored.samples.items()
+        }
+        self._on_exact_rows = [model for model, table in self._tables.items() if table.hidden_levels >= LEVELS_FOR_ALL]
+
+    def released(self) -> Released:
+        study, rows, totals, policy = self._study, self._rows, self._totals, self._policy
+        shares = Shares(
+            rows.person_id, totals.n, policy, self._risks, [item.level for item in self._groupings.values()]
+        )
+        described = study.predictors_of(self._name) if "table1" in self._wanted else []
+        return Released(
+            status="released",
+            n=totals.n,
+            events=totals.cases,
+            persons=_persons(rows.person_id, policy),
+            attrition=released_attrition(rows.entries, study.analyses[self._name].steps(), self._populations, policy),
+            predictors={name: shares.prevalence(rows.predictors[name]) for name in described},
+            short_follow_up=self._short_follow_up(shares) if "follow_up" in self._wanted else None,
+            models={model: self._model(model) for model in self._tables},
+            subgroups={
+                name: released_pieces(study, self._scored, grouping, self._tables, totals, policy)
+                for name, grouping in self._groupings.items()
+            },
+            comparisons=self._comparisons() if "comparisons" in self._wanted else (),
+        )
+
+    def _model(self, model: str) -> ModelResult:
+        study, sample, table, totals = self._study, self._scored.samples[model], self._tables[model], self._totals
+        associated = study.associated_predictors(self._name, model) if "associations" in self._wanted else []
+        return ModelResult(
+            statistics=released_statistics(sample, table, totals, study.measures, study.uncalibrated(model)),
+            blocks=table.blocks,
+            too_coarse=tuple(coarse_measures(sample, table, totals, level) for level in study.thresholds(model)),
+            associations={name: self._association(model, name) for name in associated},
+        )
+
+    def _association(self, model: str, predictor: str) -> Statistic:
+        if model not in self._on_exact_rows:
+            return Statistic(reason="few_levels")
+        values = self._rows.predictors[predictor]
+        if not sides_are_allowed(values, self._rows, self._totals, self._policy):
+            return Statistic(reason="too_few")
+        return released_association(self._scored.samples[model], values, self._totals)
+
+    def _short_follow_up(self, of_all: Shares) -> ReleasedShare:
+        others = ~self._rows.outcome
+        risks, levels = [risk[others] for risk in of_all.risks], [level[others] for level in of_all.levels]
+        shares = Shares(of_all.person[others], self._totals.non_cases, self._policy, risks, levels)
+        return shares.share(self._rows.cut_short[others])
+
+    def _comparisons(self) -> tuple[PairedError, ...]:
+        samples = {model: self._scored.samples[model].weighted_to(*self._totals) for model in self._on_exact_rows}
+        errors = (
+            (pair, metrics.auroc_difference(*map(samples.__getitem__, pair)).se) for pair in combinations(samples, 2)
+        )
+        return tuple(PairedError(models=pair, se=significant(se, 2)) for pair, se in errors if se is not None)
 
 
 def _persons(ordered: Wholes, policy: Policy) -> int | None:

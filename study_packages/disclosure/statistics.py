@@ -1,62 +1,127 @@
 """Statistics with no more digits than their counts can bear, and none that merging has made wrong."""
 
-from collections.abc import Callable
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from models import metrics
+from models import calibration, metrics
+from models.bootstrap import bootstrap
+from models.decisions import Alerts, Measure
 from models.metrics import Estimate
 from models.samples import Sample
 from study_packages.disclosure.blocks import Table
 from study_packages.disclosure.pieces import Counts
 from study_packages.disclosure.policy import significant
-from study_packages.results import Statistic, Statistics
+from study_packages.measures import Measures
+from study_packages.results import Reason, Statistic, Statistics, centre_of, table_sample
 
 # With fewer hidden levels than these, exact statistics are equations that give the levels away.
-_LEVELS_FOR_ALL = 10
+LEVELS_FOR_ALL = 10
 _LEVELS_FOR_AUROC = 5
+_DISCRIMINATION = ("auroc", "auprc", "max_f")
+_WITH_OWN_ERROR = ("auroc", "intercept", "slope", "centred_intercept")
+# Where one class is absent the events have no sampling error, and expected events may be off by half of this share.
+_RELATIVE_SE_OF_ONE_CLASS = 0.05
+_Estimates = dict[str, Estimate | None]
 
 
-def released_statistics(sample: Sample, table: Table, totals: Counts) -> Statistics:
+@dataclass(frozen=True)
+class Digits:
+    """How many are kept depends on the smaller of the released cases and non-cases."""
+
+    smaller_class: int
+
+    @property
+    def auroc_decimals(self) -> int:
+        return 2 if self.smaller_class < 100 else 3
+
+    @property
+    def fit_decimals(self) -> int:
+        return 1 if self.smaller_class < 50 else 2 if self.smaller_class < 1000 else 3
+
+    def rounded(self, statistic: str, value: float) -> float:
+        match statistic:
+            case "auroc":
+                return round(value, self.auroc_decimals)
+            case "brier":
+                return significant(value, self.auroc_decimals)
+            case "auprc" | "max_f":
+                return significant(value, 2 if self.smaller_class < 1000 else 3)
+            case "expected":
+                return significant(value, 3)
+        return round(value, self.fit_decimals) + 0.0  # adding 0 turns -0.0 into 0.0
+
+
+def released_statistics(
+    sample: Sample, table: Table, totals: Counts, measures: Measures, uncalibrated: Reason | None = None
+) -> Statistics:
+    """`uncalibrated` is the reason, if there is one, why only discrimination is measured."""
     exact = sample.weighted_to(*totals)
-    from_blocks = table.hidden_levels < _LEVELS_FOR_ALL
-    source = _as_sample(table) if from_blocks else exact
-    smaller = min(totals)
+    from_blocks = table.hidden_levels < LEVELS_FOR_ALL
+    source = table_sample(table.blocks) if from_blocks else exact
+    digits = Digits(min(totals))
+    # The line is centred on the expected events as they are released, so that the coordinator knows the centre.
+    centre = 0.0 if uncalibrated else centre_of(significant(metrics.expected_events(source), 3), totals.n)
+    shown, correlation = _estimates(source, measures.beta, centre, not uncalibrated)
+    true = _estimates(exact, measures.beta, centre, not uncalibrated)[0] if from_blocks else shown
+    if table.hidden_levels >= _LEVELS_FOR_AUROC and (auroc := shown.get("auroc")) and (true_auroc := true["auroc"]):
+        shown = shown | {"auroc": replace(auroc, value=true_auroc.value)}
+    errors = {name: item.se for name, item in shown.items() if item and name in _WITH_OWN_ERROR}
+    if measures.bootstraps and source.has_both_outcomes:
+        spreads = bootstrap(source, measures.bootstraps, measures.seed, measures.beta)
+        errors = {name: spread.se for name, spread in spreads.items()} | errors
 
-    def measured(measure: Callable[[Sample], Estimate]) -> tuple[Estimate, Estimate]:
-        estimate = measure(source)
-        return estimate, measure(exact) if from_blocks else estimate
+    def released(name: str) -> Statistic:
+        estimate, true_estimate = shown.get(name), true.get(name)
+        if uncalibrated and name not in _DISCRIMINATION:
+            return Statistic(reason=uncalibrated)
+        if from_blocks and len(table.blocks) == 1 and all(totals) and name in ("auroc", "slope", "centred_intercept"):
+            return Statistic(reason="one_block")
+        if estimate is None:
+            return Statistic(reason="undefined")
+        if is_biased(estimate, true_estimate):
+            return Statistic(reason="too_coarse")
+        se = errors.get(name)
+        return Statistic(value=digits.rounded(name, estimate.value), se=None if se is None else significant(se, 2))
 
-    def expected(of: Sample) -> Estimate:
-        value = metrics.expected_events(of)
-        return Estimate(value, value * metrics.log_oe_se(totals.cases, totals.n))
-
-    auroc, true_auroc = measured(metrics.auroc)
-    if table.hidden_levels >= _LEVELS_FOR_AUROC:
-        auroc = Estimate(true_auroc.value, auroc.se)
-    return Statistics(
-        from_blocks=from_blocks,
-        auroc=Statistic(reason="one_block")
-        if from_blocks and len(table.blocks) == 1
-        else _released(auroc, true_auroc, lambda value: round(value, auroc_decimals(smaller)), with_se=True),
-        auprc=_released(*measured(metrics.auprc), lambda value: significant(value, 2 if smaller < 1000 else 3)),
-        expected=_released(*measured(expected), lambda value: significant(value, 3)),
-    )
-
-
-def auroc_decimals(smaller_class: int) -> int:
-    return 2 if smaller_class < 100 else 3
+    fields = {name: released(name) for name in (*_DISCRIMINATION, "brier", "expected", *_WITH_OWN_ERROR)}
+    if reason := fields["expected"].reason or fields["slope"].reason:
+        fields["centred_intercept"] = Statistic(reason=reason)
+    has_line = fields["centred_intercept"].reason is None
+    return Statistics(from_blocks=from_blocks, correlation=round(correlation, 2) + 0.0 if has_line else None, **fields)
 
 
-def _as_sample(table: Table) -> Sample:
-    columns = zip(*((block.mean_risk, block.cases, block.non_cases) for block in table.blocks), strict=True)
-    return Sample.of_table(*map(np.array, columns))
+def _estimates(sample: Sample, beta: float, centre: float, calibrated: bool) -> tuple[_Estimates, float]:
+    """The statistics that are defined, and the correlation of the line's two coefficients."""
+    found: _Estimates = {}
+    correlation = 0.0
+    if sample.has_both_outcomes:
+        found |= {"auroc": metrics.auroc(sample), "auprc": metrics.auprc(sample), "max_f": metrics.max_f(sample, beta)}
+    if calibrated:
+        expected, events = metrics.expected_events(sample), sample.cases.sum()
+        relative_se = (
+            metrics.log_oe_se(events, events + sample.non_cases.sum())
+            if sample.has_both_outcomes
+            else _RELATIVE_SE_OF_ONE_CLASS
+        )
+        found |= {"expected": Estimate(expected, expected * relative_se), "brier": metrics.brier(sample)}
+    if calibrated and sample.has_both_outcomes:
+        found["intercept"] = calibration.intercept(sample)
+        if line := calibration.line(sample):
+            slope, centred = found["slope"], found["centred_intercept"] = line.estimate(0, 1), line.estimate(1, centre)
+            covariance = line.covariance[0, 1] + centre * line.covariance[1, 1]
+            correlation = float(np.clip(covariance / ((slope.se or math.inf) * (centred.se or math.inf)), -1, 1))
+    return found, correlation
 
 
-def _released(
-    estimate: Estimate, exact: Estimate, rounded: Callable[[float], float], with_se: bool = False
-) -> Statistic:
-    if abs(estimate.value - exact.value) > (exact.se or 0) / 2 + 1e-12:
-        return Statistic(reason="too_coarse")
-    se = significant(estimate.se, 2) if with_se and estimate.se is not None else None
-    return Statistic(value=rounded(estimate.value), se=se)
+def is_biased(estimate: Estimate, exact: Estimate | None) -> bool:
+    """Whether a value from the blocks is further from the exact one than half its standard error."""
+    return exact is None or abs(estimate.value - exact.value) > (exact.se or 0) / 2 + 1e-12
+
+
+def coarse_measures(sample: Sample, table: Table, totals: Counts, threshold: float) -> tuple[Measure, ...]:
+    """The measures at a threshold that the blocks would give wrongly."""
+    samples = table_sample(table.blocks), sample.weighted_to(*totals)
+    shown, exact = (Alerts.at(item, np.array([threshold])).measures(0) for item in samples)
+    return tuple(name for name, estimate in shown.items() if estimate and is_biased(estimate, exact[name]))

@@ -42,7 +42,7 @@ def test_the_report_pools_the_sites_and_lists_one_that_cannot_be(coordinator, pa
     for row, site in zip(data["sites"][:3], sites, strict=False):
         exact = site.exact()["main"]
         assert (row["n"], row["events"]) == (exact["n"], exact["events"])
-        assert row["auroc"] == round(exact["models"]["simple"]["auroc"]["value"], 3)
+        assert row["auroc"] == round(exact["models"]["simple"]["auroc"], 3)
         assert sum(decile["events"] for decile in row["deciles"]) == row["events"]
     [pooled], aurocs = data["pooled"], [row["auroc"] for row in data["sites"][:3]]
     assert min(aurocs) < pooled["auroc"]["estimate"] < max(aurocs)

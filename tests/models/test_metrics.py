@@ -1,36 +1,12 @@
-import json
-
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models import metrics
+from models import calibration, metrics
+from models.bootstrap import bootstrap
 from models.samples import Sample
-
-
-def test_the_metrics_match_r(shared):
-    folder = shared / "reference/stats/metrics"
-    cases = {
-        name: case
-        for name, case in json.loads((folder / "expected.json").read_text())["cases"].items()
-        if case["events"]
-    }
-    assert len(cases) == 11
-    for name, expected in cases.items():
-        table = pd.read_csv(folder / f"{name}.csv")
-        person = table.person.to_numpy() if "person" in table else None
-        sample = Sample.of(table.risk.to_numpy(float), table.outcome.to_numpy(bool), person)
-        auroc = metrics.auroc(sample)
-        found = [
-            auroc.value,
-            auroc.se,
-            metrics.auprc(sample).value,
-            expected["events"] / metrics.expected_events(sample),
-        ]
-        assert found == pytest.approx([expected[key] for key in ("auroc", "auroc_se", "auprc", "oe")], abs=1e-6), name
-
+from models.scoring import expit
 
 risks = st.lists(st.integers(0, 8).map(lambda eighths: eighths / 8), min_size=1, max_size=20)
 
@@ -50,3 +26,76 @@ def test_weighting_a_class_is_the_same_as_repeating_it(cases, non_cases):
     weighted, repeated = sample(cases).weighted_to(3 * len(cases), len(non_cases)), sample(cases * 3)
     assert metrics.auprc(weighted).value == pytest.approx(metrics.auprc(repeated).value)
     assert metrics.expected_events(weighted) == pytest.approx(metrics.expected_events(repeated))
+
+
+def simulated(seed, rows=1500, repeats=1):
+    rng = np.random.default_rng(seed)
+    signal, other = rng.normal(size=(2, rows))
+    outcome = rng.random(rows) < expit(signal + 0.5 * other - 1.5)
+    columns = expit(signal - 1.5), expit(signal + other - 1.5), outcome, np.arange(rows), other
+    return [np.repeat(column, repeats) for column in columns]
+
+
+def test_the_bootstrap_has_the_spread_of_resampling_rows():
+    risk, _, outcome, *_ = simulated(1)
+    draws = np.random.default_rng(2).integers(len(risk), size=(600, len(risk)))
+    samples = [Sample.of(risk[rows], outcome[rows]) for rows in draws]
+    spreads = bootstrap(Sample.of(risk, outcome), 600, 3, 2)
+    for name, metric in {
+        "auroc": metrics.auroc,
+        "auprc": metrics.auprc,
+        "max_f": lambda s: metrics.max_f(s, 2),
+    }.items():
+        values = [metric(sample).value for sample in samples]
+        assert spreads[name].se == pytest.approx(np.std(values), rel=0.12)
+        assert spreads[name].ci == pytest.approx(np.percentile(values, [2.5, 97.5]), abs=np.std(values) / 2)
+
+
+def test_repeating_each_persons_row_leaves_every_error_as_it_was():
+    def errors(repeats):
+        risk, rival, outcome, person, other = simulated(1, repeats=repeats)
+        sample = Sample.of(risk, outcome, person)
+        return [
+            metrics.auroc(sample).se,
+            metrics.auroc_difference(sample, Sample.of(rival, outcome, person)).se,
+            calibration.intercept(sample).se,
+            calibration.association(sample, other).se,
+            bootstrap(sample, 600, 1, 2)["auprc"].se,
+        ]
+
+    assert errors(4) == pytest.approx(errors(1), rel=0.12)
+
+
+def test_the_paired_error_is_the_spread_of_the_difference_between_new_samples():
+    differences = []
+    for seed in range(400):
+        risk, rival, outcome, *_ = simulated(seed, rows=600)
+        differences.append(metrics.auroc_difference(Sample.of(risk, outcome), Sample.of(rival, outcome)))
+    spread = np.std([difference.value for difference in differences])
+    assert np.mean([difference.se for difference in differences]) == pytest.approx(spread, rel=0.1)
+
+
+def test_an_association_finds_the_effect_that_the_model_lacks_whether_or_not_rows_are_pooled():
+    risk, _, outcome, _, other = simulated(1, rows=40_000)
+    sample = Sample.of(risk.round(2), outcome)
+    found = calibration.association(sample, other)
+    assert found.value == pytest.approx(0.5, abs=3 * found.se)
+    whole, halves = calibration.association(sample, other.round()), calibration.association(sample, other.round() / 2)
+    assert (halves.value, halves.se) == pytest.approx((2 * whole.value, 2 * whole.se))
+
+
+@given(st.integers(0, 10**6), st.floats(-12, 12), st.floats(0.05, 8))
+def test_the_calibration_line_undoes_any_distortion(seed, shift, stretch):
+    risk, _, outcome, *_ = simulated(seed, rows=300)
+    distorted = expit(np.clip(shift + stretch * calibration.log_odds(risk), -18, 18))
+    fit = calibration.line(Sample.of(distorted, outcome))
+    if fit:
+        residuals = outcome - expit(fit.coefficients[0] + fit.coefficients[1] * calibration.log_odds(distorted))
+        assert [residuals.sum(), residuals @ calibration.log_odds(distorted)] == pytest.approx([0, 0], abs=1e-6)
+    else:
+        assert (
+            distorted[outcome].min() >= distorted[~outcome].max()
+            or distorted[outcome].max() <= distorted[~outcome].min()
+        )
+    shifted = expit(calibration.intercept(Sample.of(distorted, outcome)).value + calibration.log_odds(distorted))
+    assert shifted.sum() == pytest.approx(outcome.sum())

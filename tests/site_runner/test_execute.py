@@ -1,3 +1,4 @@
+import re
 import shutil
 import stat
 
@@ -35,7 +36,7 @@ def test_only_the_result_and_its_review_are_written_and_progress_is_shown(site, 
 def test_the_review_shows_every_released_number(site, package):
     released = contents(site.result_of(package))["analyses"]["main"]
     with opened(site.out / "review.html") as page:
-        words = page.inner_text("main").replace(",", "").split()
+        words = re.findall(r"-?\d[\d.]*", page.inner_text("main").replace(",", ""))
     model = released["models"]["simple"]
     numbers = [released["n"], released["events"], *model["statistics"]["auroc"].values()]
     numbers += [value for block in model["blocks"] for value in block.values()]

@@ -21,7 +21,7 @@ def test_c19_gives_the_rows_and_risks_of_hades(shared, coordinator):
         assert rows[keys].values.tolist() == expected[keys].values.tolist()
         assert rows.risk.tolist() == pytest.approx(expected.risk.tolist(), abs=1e-12, rel=0)
         auroc = pd.read_csv(folder / "evaluation.csv", index_col="metric").value["AUROC"]
-        assert site.exact()[name]["models"]["c19"]["auroc"]["value"] == pytest.approx(auroc, abs=1e-4)
+        assert site.exact()[name]["models"]["c19"]["auroc"] == pytest.approx(auroc, abs=1e-4)
         released = result["analyses"][name]
         assert (released["n"] % 9, released["events"] % 9) == (0, 0)
         assert abs(released["events"] - expected.outcome.sum()) <= 4
@@ -31,7 +31,7 @@ def test_the_study_of_the_design_on_gibleed(shared, coordinator):
     site = coordinator.site("Eunomia", shared / "data/gibleed")
     released = contents(site.result_of(coordinator.build(design_study(shared))))["analyses"]["main"]
     assert (released["n"], released["events"]) == (2630, 479)
-    assert site.exact()["main"]["models"]["simple"]["auroc"]["value"] == pytest.approx(0.6664, abs=5e-5)
+    assert site.exact()["main"]["models"]["simple"]["auroc"] == pytest.approx(0.6664, abs=5e-5)
 
 
 def test_readmission_on_the_mimic_demo(shared, coordinator):

@@ -7,8 +7,9 @@ from study_packages.disclosure.attrition import released_attrition
 from study_packages.disclosure.blocks import block_table, mean_risk
 from study_packages.disclosure.pieces import released_totals
 from study_packages.disclosure.policy import Policy
-from study_packages.disclosure.prevalence import released_prevalence
+from study_packages.disclosure.prevalence import Shares
 from study_packages.disclosure.statistics import released_statistics
+from study_packages.measures import Measures
 from study_packages.results import ModelResult
 from study_packages.study import Study
 from tests.support.clinic import STUDY, plain
@@ -20,7 +21,7 @@ def released(risk, outcome, policy, person=None):
     person = np.arange(len(risk)) if person is None else person
     totals, sample = released_totals(outcome, person, policy), Sample.of(risk, outcome, person)
     table = block_table(sample, totals, policy)
-    return ModelResult(statistics=released_statistics(sample, table, totals), blocks=table.blocks)
+    return ModelResult(statistics=released_statistics(sample, table, totals, Measures()), blocks=table.blocks)
 
 
 def levels(*counts):
@@ -75,8 +76,8 @@ def test_many_rows_of_few_persons_are_too_few():
 
 def test_a_rare_risk_does_not_show_in_its_blocks_mean():
     sample = Sample.of(*levels((0.1, 20, 20), (0.9, 1, 2)))
-    assert mean_risk(sample, 0, 43, EXACT) == 0.1
-    assert mean_risk(Sample.of(*levels((0.1, 4, 4), (0.3, 1, 2))), 0, 11, EXACT) == 0.2
+    assert mean_risk(sample, 0, 43, EXACT, False) == 0.1
+    assert mean_risk(Sample.of(*levels((0.1, 4, 4), (0.3, 1, 2))), 0, 11, EXACT, False) == 0.2
 
 
 def test_a_coarse_score_gets_statistics_from_its_blocks_unless_they_would_be_wrong():
@@ -122,16 +123,16 @@ def test_rounded_attrition_repeats_the_n_of_any_analysis_with_the_same_rows():
 )
 def test_a_prevalence_lies_on_a_grid(n, holders, share):
     values, risk = (np.arange(n) < holders) * 1.0, np.arange(n) % 7 / 7
-    assert released_prevalence(values, np.arange(n), n, [risk], EXACT).to_written() == {"share": share}
+    assert Shares(np.arange(n), n, EXACT, [risk]).prevalence(values).to_written() == {"share": share}
 
 
 def test_a_prevalence_that_restates_a_range_of_risk_is_withheld():
     values = (np.arange(220) < 60) * 1.0
-    assert released_prevalence(values, np.arange(220), 220, [values / 2], EXACT).share == "withheld"
+    assert Shares(np.arange(220), 220, EXACT, [values / 2]).prevalence(values).share == "withheld"
 
 
 def test_only_a_predictor_with_many_values_gets_a_mean():
     def mean(distinct):
-        return released_prevalence(np.arange(420.0) % distinct, np.arange(420), 420, [], EXACT).mean
+        return Shares(np.arange(420), 420, EXACT).prevalence(np.arange(420.0) % distinct).mean
 
     assert (mean(20), mean(21)) == (None, 10)

@@ -1,0 +1,99 @@
+"""Logistic fits of the outcome on the model's own log odds."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from models.metrics import Estimate
+from models.samples import Sample
+from models.scoring import Floats, expit, logit
+
+_CLIP = 1e-8
+_MOST_STEPS = 200
+
+
+@dataclass(frozen=True)
+class Fit:
+    coefficients: Floats
+    covariance: Floats
+
+    def estimate(self, *weights: float) -> Estimate:
+        """Of a weighted sum of the coefficients."""
+        along = np.array(weights)
+        return Estimate(float(along @ self.coefficients), math.sqrt(max(along @ self.covariance @ along, 0)))
+
+
+def log_odds(risk: Floats) -> Floats:
+    return logit(np.clip(risk, _CLIP, 1 - _CLIP))
+
+
+def intercept(sample: Sample) -> Estimate | None:
+    """The a of logit P = a + log odds, with the slope fixed at 1."""
+    fit = _fit(sample, np.ones((1, len(sample.risk))), log_odds(sample.risk))
+    return fit.estimate(1) if fit else None
+
+
+def line(sample: Sample) -> Fit | None:
+    """The a and b of logit P = a + b log odds. None where the log odds are constant or separate the outcomes."""
+    values = log_odds(sample.risk)
+    return _line(sample, values, np.zeros(len(values)))
+
+
+def association(sample: Sample, predictor: Floats) -> Estimate | None:
+    """The g of logit P = a + log odds + g predictor: how far the predictor's true effect is from the model's."""
+    rows = sample.rows
+    assert rows
+    values = predictor[rows.position]
+    # Rows with the same risk and value are fitted as one. Most predictors are small whole numbers, which need no sort.
+    lowest, span = values.min(), values.max() - values.min() + 1
+    if span * len(sample.risk) <= 16 * len(values) and (values == np.floor(values)).all():
+        keys = rows.level * int(span) + (values - lowest).astype(np.int64)
+        present = np.bincount(keys) > 0
+        cell, (levels, steps) = (np.cumsum(present) - 1)[keys], np.divmod(np.flatnonzero(present), int(span))
+        values = steps + lowest
+    else:
+        cell, levels = np.arange(len(values)), rows.level
+    cases = np.bincount(cell[rows.outcome], minlength=len(levels))
+    cells = replace(sample, case_rows=cases, non_case_rows=np.bincount(cell) - cases, rows=replace(rows, level=cell))
+    fit = _line(cells, values, log_odds(sample.risk)[levels])
+    return fit.estimate(0, 1) if fit else None
+
+
+def _line(sample: Sample, values: Floats, offset: Floats) -> Fit | None:
+    of_cases, of_others = values[sample.case_rows > 0], values[sample.non_case_rows > 0]
+    if of_cases.min() >= of_others.max() or of_cases.max() <= of_others.min():
+        return None
+    return _fit(sample, np.stack([np.ones(len(values)), values]), offset)
+
+
+def _fit(sample: Sample, design: Floats, offset: Floats) -> Fit | None:
+    """Maximum likelihood by Newton's method. The first row of the design is the constant."""
+    cases, rows = sample.cases, sample.cases + sample.non_cases
+    coefficients = np.zeros(len(design))
+    coefficients[0] = math.log(cases.sum() / sample.non_cases.sum()) - float(rows @ offset / rows.sum())
+    for _ in range(_MOST_STEPS):
+        fitted = expit(coefficients @ design + offset)
+        try:
+            covariance = np.linalg.inv((design * (rows * fitted * (1 - fitted))) @ design.T).astype(np.float64)
+        except np.linalg.LinAlgError:
+            return None
+        score = design @ (cases - rows * fitted)
+        step = covariance @ score
+        if abs(step @ score) < 1e-14:
+            return Fit(coefficients + step, _by_person(sample, design, fitted, covariance))
+        # Far from the peak a full step overshoots, so none moves the typical row's log odds by more than 1.
+        coefficients += step / max(1, math.sqrt(rows @ (step @ design) ** 2 / rows.sum()))
+    return None
+
+
+def _by_person(sample: Sample, design: Floats, fitted: Floats, covariance: Floats) -> Floats:
+    """The sandwich estimate, where persons have several rows."""
+    rows = sample.rows
+    if rows is None or rows.person is None:
+        return covariance
+    of_case, of_other = (1 - fitted) * math.sqrt(sample.case_weight), -fitted * math.sqrt(sample.non_case_weight)
+    residual = np.where(rows.outcome, of_case[rows.level], of_other[rows.level])
+    scores = np.stack([np.bincount(rows.person, residual * values[rows.level]) for values in design])
+    persons = int(np.count_nonzero(np.bincount(rows.person)))
+    return np.asarray(covariance @ (scores @ scores.T) @ covariance * persons / max(persons - 1, 1))

@@ -1,0 +1,56 @@
+"""Sites made of arrays, which go through scoring and disclosure without a database."""
+
+import numpy as np
+
+from phenotypes.extraction import Entries, Rows
+from study_packages.disclosure.policy import Policy
+from study_packages.disclosure.release import release
+from study_packages.evaluation import score
+from study_packages.results import Result
+
+
+def rows_of(population, outcome, predictors, person=None, steps_passed=None, row_id=None, **columns):
+    """Every array has a value for each entry of the target, ordered by person.
+
+    `steps_passed` is how many of `population.steps()` an entry passes; those that pass all are the rows.
+    `row_id` tells which entries of different populations are the same. `columns` may give `index_date`,
+    `outcome_day`, `cut_short`, and columns of `person` such as `gender_concept_id`.
+    """
+    count, steps = len(outcome), len(population.steps())
+    row_id = np.arange(count) if row_id is None else row_id
+    person = row_id if person is None else person
+    passed = np.full(count, steps) if steps_passed is None else steps_passed
+    kept = passed == steps
+    return Rows(
+        entries=Entries(row_id, person, passed),
+        row_id=row_id[kept],
+        person_id=person[kept],
+        index_date=columns.pop("index_date", np.full(count, np.datetime64("2020-01-01")))[kept],
+        outcome=outcome[kept],
+        outcome_days=outcome[kept].astype(int),
+        outcome_day=columns.pop("outcome_day", outcome.astype(int))[kept],
+        days_at_risk=np.full(kept.sum(), 30),
+        cut_short=columns.pop("cut_short", np.zeros(count, bool))[kept],
+        predictors={name: values[kept].astype(float) for name, values in predictors.items()},
+        traits={name: values[kept] for name, values in columns.items()},
+    )
+
+
+def result_of(study, populations, site="Site", min_cell=11, concept_sets=None, **fields):
+    """What the site would sign. `populations` maps each of `study.populations()` to its rows."""
+    policy = Policy.of(study, min_cell)
+    sizes = dict.fromkeys(study.concept_sets, 10) | (concept_sets or {})
+    resolved = {name: {"concepts": size, "digest": f"{size:016x}"} for name, size in sizes.items()}
+    return Result(
+        site=site,
+        sequence=1,
+        study_digest="0" * 64,
+        simulated=True,
+        runner_version="0",
+        min_cell=policy.min_cell,
+        rounding_base=policy.base,
+        rounded=policy.rounded,
+        vocabulary={"version": None, "missing": (), "non_standard": (), "concept_sets": resolved},
+        analyses=release(study, score(study, populations), policy, fields.get("withheld", ())),
+        **fields,
+    )
