@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 
 app = terminal.new_app("Write and sign validation studies, and pool the results that sites return.")
 StudyArgument = Annotated[str, Argument(metavar="STUDY", help="A study's folder, or a bundled study such as c19.")]
+PackageArgument = Annotated[Path, Argument(metavar="PACKAGE", help="The .study file that the sites ran.")]
+ResultsArgument = Annotated[list[Path], Argument(metavar="RESULT...", help="The sites' .result files.")]
+ExcludeOption = Annotated[list[str] | None, Option(metavar="SITE=REASON", help="Set a site aside. May be repeated.")]
 ReportFolder = Annotated[Path, Option(metavar="DIR", help="Where to write the report.")]
 
 
@@ -104,32 +107,86 @@ def rehearse(
     study: StudyArgument,
     out: ReportFolder,
     keep_data: Annotated[Path | None, Option(metavar="DIR", help="Keep the simulated databases here.")] = None,
+    plant: Annotated[
+        list[str] | None,
+        Option(metavar="KIND[:PREDICTOR]", help="Plant a fault at the second site, such as under-recording."),
+    ] = None,
 ) -> None:
     """Run a study on simulated sites and write its report. It needs no home and no data."""
     from coordinator import rehearsal
     from study_packages.sources import read_study
 
-    _report(rehearsal.rehearse(read_study(study), keep_data, tell), out)
+    _report(rehearsal.rehearse(rehearsal.with_faults(read_study(study), plant or ()), keep_data, tell), out)
 
 
 @app.command()
 def report(
-    package_file: Annotated[Path, Argument(metavar="PACKAGE", help="The .study file that the sites ran.")],
-    result_files: Annotated[list[Path], Argument(metavar="RESULT...", help="The sites' .result files.")],
+    package_file: PackageArgument,
+    result_files: ResultsArgument,
     out: ReportFolder,
+    exclude: ExcludeOption = None,
+    pseudonyms: Annotated[bool, Option("--pseudonyms", help="Show the sites as Site 1, Site 2 and so on.")] = False,
 ) -> None:
-    """Verify the sites' results, pool them and write the report."""
+    """Verify the sites' results, pool them, diagnose the model and write the report."""
+    network = _network(package_file, result_files, exclude)
+    if pseudonyms:
+        network = network.under_pseudonyms()
+        for alias, name in network.real_names.items():
+            tell(f"{alias} is {name}")
+    _report(network, out)
+
+
+@app.command()
+def pool(
+    table: Annotated[
+        Path, Argument(metavar="TABLE.csv", help="With site, auroc, auroc_se; n, events, expected; slope, slope_se.")
+    ],
+    as_json: terminal.JsonOption = False,
+) -> None:
+    """Pool any table of site results, such as a paper's. It needs no home."""
+    import json
+
+    from coordinator.site_tables import as_text, pool_table
+
+    found = pool_table(table)
+    say(json.dumps({name: item.to_written() for name, item in found.items()}, indent=1) if as_json else as_text(found))
+
+
+@app.command()
+def recalibrate(
+    package_file: PackageArgument,
+    result_files: ResultsArgument,
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write the new version of the study.")],
+    slope: Annotated[bool, Option("--slope", help="Update the slope as well as the intercept.")] = False,
+    exclude: ExcludeOption = None,
+    allow_short_follow_up: Annotated[
+        bool, Option("--allow-short-follow-up", help="Also use sites that lose many patients early.")
+    ] = False,
+) -> None:
+    """Write the study again, with its models recalibrated to the network."""
+    from coordinator import recalibration
+
+    network = _network(package_file, result_files, exclude)
+    found = recalibration.recalibrate(network, slope, allow_short_follow_up)
+    file = recalibration.write_study(network.package.study, found, network.simulated, out)
+    for line in (line for item in found for line in item.described()):
+        say(line)
+    say(f"Wrote {file}. Read it, then sign it with: coordinator build {out} --out FILE")
+
+
+def _network(package_file: Path, result_files: list[Path], exclude: list[str] | None) -> "Network":
     from coordinator.network import open_network
     from study_packages.homes import Home
 
-    _report(open_network(Home("coordinator"), package_file, result_files), out)
+    network = open_network(Home("coordinator"), package_file, result_files).excluding(exclude or ())
+    for signed in network.superseded:
+        tell(f"{signed.label} is left out: {signed.result.site} has sent a later result.")
+    return network
 
 
 def _report(network: "Network", out: Path) -> None:
     from coordinator.report.writing import write_report
 
-    for signed in network.superseded:
-        tell(f"{signed.label} is left out: {signed.result.site} has sent a later result.")
     page = write_report(network, out)
     tell(f"Wrote the report{', from simulated data' * network.simulated}:")
     say(str(page.absolute()))

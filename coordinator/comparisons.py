@@ -1,57 +1,180 @@
-"""One model on one analysis, across the sites: their estimates, and the pooled one."""
+"""One model on one analysis, across the sites: their estimates with honest errors, and the pooled ones."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
 
-from coordinator.meta_analysis import LOGIT, Interval, Pooled, pool
+from coordinator.meta_analysis import PLAIN, SCALES, Synthesis
 from coordinator.network import Network
+from models import metrics
+from models.metrics import Estimate
+from models.samples import Sample
 from study_packages.disclosure.statistics import Digits
-from study_packages.results import REASONS, ModelResult, Released
+from study_packages.results import REASONS, ModelResult, Released, Result, Statistic, Statistics, table_sample
+
+Estimates = Mapping[str, Estimate | str]  # an estimate, or the reason why there is none
+
+
+def _with_rounding(se: float, *steps: float) -> float:
+    """Rounding to a step adds the variance of a uniform error."""
+    return math.sqrt(se**2 + sum(step**2 / 12 for step in steps))
+
+
+def _rounded_estimate(statistic: Statistic, decimals: int) -> Estimate | str:
+    if statistic.value is None:
+        return REASONS[statistic.reason or "undefined"]
+    return Estimate(statistic.value, statistic.se and _with_rounding(statistic.se, 10.0**-decimals))
+
+
+def estimates_of(statistics: Statistics, n: int, events: int, count_step: int, repeated: bool) -> Estimates:
+    """`count_step` is the base to which the counts were rounded, or 0."""
+    digits = Digits(min(events, n - events))
+    found = {"auroc": _rounded_estimate(statistics.auroc, digits.auroc_decimals)}
+    fits = ("intercept", "slope", "centred_intercept")
+    found |= {name: _rounded_estimate(getattr(statistics, name), digits.fit_decimals) for name in fits}
+    expected = statistics.expected.value
+    if not expected or not 0 < events < n:
+        return found | {"oe": REASONS[statistics.expected.reason or "undefined"]}
+    se = metrics.log_oe_se(events, n)
+    if repeated:
+        # Of the released errors only the intercept's goes by person, and near an O:E of 1 this converts it.
+        se = max(se, (statistics.intercept.se or 0) * (1 - events / n))
+    se = _with_rounding(se, count_step / events, 10.0 ** (math.floor(math.log10(expected)) - 2) / expected)
+    return found | {"oe": Estimate(events / expected, se * events / expected)}
 
 
 @dataclass(frozen=True)
-class SiteEstimate:
+class SiteView:
+    """A site that has released the analysis."""
+
     site: str
-    released: Released | None
-    model: ModelResult | None
-    auroc: float | None = None
-    se: float | None = None  # with the variance that rounding adds
-    not_pooled: str | None = None
+    result: Result
+    released: Released
+    model: ModelResult
+    set_aside: str | None
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        step = self.result.rounding_base * (self.result.rounded == "everything")
+        released = self.released
+        return estimates_of(self.model.statistics, released.n, released.events, step, bool(released.persons))
+
+    def estimate(self, measure: str) -> Estimate | None:
+        found = self.estimates[measure]
+        return found if isinstance(found, Estimate) else None
+
+    @cached_property
+    def table(self) -> Sample:
+        return table_sample(self.model.blocks)
 
     @property
-    def ci(self) -> Interval | None:
-        return LOGIT.interval(self.auroc, self.se) if self.auroc and self.se else None
+    def outcome_rate(self) -> float:
+        return self.released.events / self.released.n
+
+    @cached_property
+    def expected_auroc(self) -> float | None:
+        """What this site's case mix would give if the model were right."""
+        auroc = self.estimate("auroc")
+        if not auroc or self.model.statistics.expected.reason == "no_probability":
+            return None
+        if_right = metrics.auroc_if_right(self.table)
+        # Blocks hide the ranking inside them. What that takes from the observed AUROC is given back to the expected.
+        hidden = auroc.value - metrics.area_under_roc(self.table.cases, self.table.non_cases)
+        return if_right and min(if_right + max(hidden, 0), 1)
 
 
 @dataclass(frozen=True)
 class Comparison:
+    network: Network
     analysis: str
     model: str
-    sites: list[SiteEstimate]
-    auroc: Pooled | None
+
+    @cached_property
+    def views(self) -> dict[str, SiteView]:
+        found = {site: signed.result.released().get(self.analysis) for site, signed in self.network.sites.items()}
+        return {
+            site: SiteView(
+                site,
+                self.network.sites[site].result,
+                released,
+                released.models[self.model],
+                self.network.set_aside(site, self.model),
+            )
+            for site, released in found.items()
+            if released
+        }
+
+    @property
+    def measures(self) -> list[str]:
+        return list(SCALES) if self.network.package.study.models[self.model].is_probability else ["auroc"]
+
+    @cached_property
+    def syntheses(self) -> dict[str, Synthesis]:
+        return {measure: Synthesis.of(self.poolable(measure), SCALES[measure]) for measure in self.measures}
+
+    def poolable(self, measure: str) -> Estimates:
+        views = {site: self.views.get(site) for site in self.network.sites}
+        return {
+            site: (view.set_aside or view.estimates[measure]) if view else "it has too few outcomes or non-cases"
+            for site, view in views.items()
+        }
+
+    @cached_property
+    def subgroups(self) -> dict[str, dict[str, dict[str, Synthesis]]]:
+        """By variable, group and measure. Only sites that released exactly the same levels as one group are pooled."""
+        pooled = {}
+        for variable, labels in self.network.package.study.measures.groupings().items():
+            groups: dict[tuple[str, ...], dict[str, Estimates]] = {}
+            for view in (view for view in self.views.values() if not view.set_aside):
+                for piece in view.released.subgroups.get(variable, ()):
+                    base, repeated = view.result.rounding_base, bool(view.released.persons)
+                    own = estimates_of(piece.models[self.model], piece.n, piece.events, base, repeated)
+                    groups.setdefault(piece.levels, {})[view.site] = own
+            pooled[variable] = {
+                " + ".join(levels): {
+                    measure: Synthesis.of({site: own[measure] for site, own in groups[levels].items()}, SCALES[measure])
+                    for measure in self.measures
+                }
+                for levels in sorted(groups, key=lambda levels: (len(levels) > 1, [*map(labels.index, levels)]))
+            }
+        return pooled
+
+
+@dataclass(frozen=True)
+class Rivalry:
+    """The first model's AUROC minus the second's, on the same rows."""
+
+    analysis: str
+    models: tuple[str, str]
+    difference: Synthesis
 
 
 def compare(network: Network) -> list[Comparison]:
-    comparisons = []
-    for name, analysis in network.package.study.analyses.items():
-        for model in analysis.models:
-            sites = [
-                _estimate(site, signed.result.released().get(name), model) for site, signed in network.sites.items()
-            ]
-            usable = [(site.auroc, site.se) for site in sites if site.auroc and site.se]
-            values, errors = [value for value, _ in usable], [se for _, se in usable]
-            comparisons.append(Comparison(name, model, sites, pool(values, errors, LOGIT) if usable else None))
-    return comparisons
+    analyses = network.package.study.analyses
+    return [Comparison(network, name, model) for name, analysis in analyses.items() for model in analysis.models]
 
 
-def _estimate(site: str, released: Released | None, model: str) -> SiteEstimate:
-    if released is None:
-        return SiteEstimate(site, None, None, not_pooled=REASONS["too_few"])
-    result = released.models[model]
-    auroc = result.statistics.auroc
-    if auroc.reason:
-        return SiteEstimate(site, released, result, not_pooled=REASONS[auroc.reason])
-    if auroc.value in (0, 1) or not auroc.se:
-        cause = f"an AUROC of {auroc.value:g} has no logit" if auroc.value in (0, 1) else "it has no standard error"
-        return SiteEstimate(site, released, result, auroc.value, not_pooled=cause)
-    step = 10.0 ** -Digits(min(released.events, released.n - released.events)).auroc_decimals
-    return SiteEstimate(site, released, result, auroc.value, (auroc.se**2 + step**2 / 12) ** 0.5)
+def rivalries(comparisons: list[Comparison]) -> list[Rivalry]:
+    pairs = (pair for pair in combinations(comparisons, 2) if pair[0].analysis == pair[1].analysis)
+    return [
+        Rivalry(first.analysis, (first.model, second.model), Synthesis.of(_differences(first, second), PLAIN))
+        for first, second in pairs
+        if first.network.package.study.measures.comparisons
+    ]
+
+
+def _differences(first: Comparison, second: Comparison) -> Estimates:
+    ours, theirs, found = first.poolable("auroc"), second.poolable("auroc"), dict[str, Estimate | str]()
+    for site, one in ours.items():
+        other = theirs[site]
+        if isinstance(one, str) or isinstance(other, str):
+            found[site] = one if isinstance(one, str) else other
+            continue
+        released = first.views[site].released
+        step = 10.0 ** -Digits(min(released.events, released.n - released.events)).auroc_decimals
+        errors = (pair.se for pair in released.comparisons if pair.models == (first.model, second.model))
+        se = next(errors, None)
+        found[site] = Estimate(one.value - other.value, se and _with_rounding(se, step, step))
+    return found

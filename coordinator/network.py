@@ -1,10 +1,12 @@
 """The verified results of one study, one for each site."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from phenotypes.errors import FieldtestError
+from phenotypes.definition import unknown
+from phenotypes.errors import FieldtestError, InputError
 from study_packages.errors import TrustError
 from study_packages.homes import Home
 from study_packages.packages import Package, open_package
@@ -15,11 +17,42 @@ from study_packages.result_files import SignedResult, open_result
 class Network:
     package: Package
     sites: dict[str, SignedResult]  # each site's latest, by name
-    superseded: list[SignedResult]
+    superseded: Sequence[SignedResult] = ()
+    excluded: Mapping[str, str] = field(default_factory=dict)  # the coordinator's reason, by site
+    real_names: Mapping[str, str] = field(default_factory=dict)  # by pseudonym, where sites are shown under one
 
     @property
     def simulated(self) -> bool:
         return any(signed.result.simulated for signed in self.sites.values())
+
+    def is_excluded(self, site: str) -> bool:
+        return self.real_names.get(site, site) in self.excluded
+
+    def set_aside(self, site: str, model: str) -> str | None:
+        """Why a site's numbers are shown but not pooled."""
+        name, development = self.real_names.get(site, site), self.package.study.models[model].development
+        if development and name.casefold() in map(str.casefold, development.sites):
+            return "the model was developed on its data"
+        return f"set aside: {self.excluded[name]}" if name in self.excluded else None
+
+    def excluding(self, exclusions: Iterable[str]) -> "Network":
+        """Each is a site's name and a reason, with = or : between them."""
+        excluded = {}
+        for text in exclusions:
+            names = [site for site in self.sites if re.match(rf"{re.escape(site)}\s*[=:]\s*\S", text)]
+            if not names:
+                name = re.split("[=:]", text)[0].strip()
+                cause = "give a reason" if name in self.sites else unknown("site", name, self.sites)
+                raise InputError(f'--exclude takes "SITE=REASON": {cause}')
+            site = max(names, key=len)
+            excluded[site] = text[len(site) :].lstrip()[1:].strip()
+        return replace(self, excluded=excluded)
+
+    def under_pseudonyms(self) -> "Network":
+        """In an order that tells nothing of the names, and that a reader cannot work out from public keys."""
+        ordered = sorted(self.sites, key=lambda site: self.sites[site].digest)
+        names = {f"Site {number:0{len(str(len(ordered)))}}": site for number, site in enumerate(ordered, start=1)}
+        return replace(self, sites={alias: self.sites[site] for alias, site in names.items()}, real_names=names)
 
 
 def open_network(home: Home, package_file: Path, result_files: Iterable[Path]) -> Network:
@@ -31,7 +64,7 @@ def open_network(home: Home, package_file: Path, result_files: Iterable[Path]) -
         except FieldtestError as error:
             refusals.append(str(error))
     if refusals:
-        raise TrustError("\n".join([*refusals, "No report was written."]))
+        raise TrustError("\n".join([*refusals, "Nothing was written."]))
     return gather(package, results)
 
 

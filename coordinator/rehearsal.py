@@ -4,16 +4,18 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from coordinator.network import Network, gather
 from coordinator.simulation.sites import SimulatedSite, profiles
 from phenotypes.errors import FieldtestError, InputError
+from study_packages.documents import Document
 from study_packages.files import write_file
 from study_packages.homes import Home
 from study_packages.packages import open_package, pack
+from study_packages.rehearsals import Rehearsal
 from study_packages.result_files import open_result
 from study_packages.sources import Source
 
@@ -30,17 +32,30 @@ def rehearse(
         write_file(package_file, pack(source.study, home.private_key()))
         package = open_package(package_file, [identity])
         with ThreadPoolExecutor(max_workers=min(4, os.cpu_count() or 1)) as pool:
-            runs = []
+            runs, intercepts = [], dict[str, float]()
             for number, profile in enumerate(profiles(source.rehearsal)):
-                announce(f"{profile.name}: {profile.persons:,} persons with a mean age of {profile.mean_age:.0f}")
+                announce(
+                    f"{profile.name}: {profile.persons:,} persons with a mean age of {profile.mean_age:.0f}"
+                    + "".join(f"; planted: {fault.kind}" for fault in profile.faults)
+                )
                 site = folder / f"site-{number + 1}"
                 cdm = keep_data.absolute() / site.name if keep_data else site / "cdm"
-                SimulatedSite(source.study, source.rehearsal, profile, cdm).write(refuse_empty=number == 0)
+                SimulatedSite(source.study, source.rehearsal, profile, cdm, intercepts).write(refuse_empty=number == 0)
                 runs.append((site, pool.submit(_run_site, profile.name, site, cdm, home.public_file, package_file)))
             results = [
                 open_result(run.result(), package, [Home("site", site / "home").identity()]) for site, run in runs
             ]
         return gather(package, results)
+
+
+def with_faults(source: Source, faults: Sequence[str]) -> Source:
+    """Each is a kind, or `kind:predictor`."""
+    document = Document("--plant", source.rehearsal.to_written())
+    document.data["faults"] = [*document.data.get("faults", ()), *faults]
+    rehearsal = document.validated(Rehearsal)
+    with document.locating():
+        rehearsal.check_against(source.study)
+    return Source(source.study, rehearsal)
 
 
 def _run_site(name: str, folder: Path, cdm: Path, coordinator: Path, package: Path) -> Path:

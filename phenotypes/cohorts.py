@@ -67,6 +67,9 @@ class Definitions(Definition):
             for key, name in concept_sets_of(found):
                 require_known("concept set", name, self.concept_sets, *inner, *key)
 
+    def sets_in(self, part: object) -> set[str]:
+        return {name for _, inner in self.walk(part) for _, name in concept_sets_of(inner)}
+
     def walk(self, part: object, place: Place = (), depth: int = 0) -> Iterator[tuple[Place, object]]:
         """A part and all that lies in it or is named by it, each with the place where it is written."""
         if depth > MAX_NESTING:

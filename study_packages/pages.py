@@ -17,7 +17,7 @@ def render(template: Path, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"count": "{:,}".format, "percent": _percent, "digits": _digits}
+    environment.filters |= {"count": "{:,}".format, "percent": percent, "digits": _digits}
     environment.filters["pick"] = lambda mappings, key: [mapping[key] for mapping in mappings]
     environment.globals |= {"reasons": REASONS, "step_label": english.step}
     return environment.get_template(template.name).render(values)
@@ -27,5 +27,5 @@ def _digits(value: float, digits: int = 3) -> str:
     return f"{float(f'{value:.{digits}g}') + 0:,.15g}"
 
 
-def _percent(share: float, digits: int = 3) -> str:
+def percent(share: float, digits: int = 3) -> str:
     return f"{_digits(100 * share, digits)}%"

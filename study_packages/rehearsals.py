@@ -1,14 +1,32 @@
 """The `rehearsal:` block, which steers the simulator. Every key is optional."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from models.scoring import Weight, factors
-from phenotypes.definition import Definition, Name, require_known
+from phenotypes.definition import Definition, MistakeError, Name, as_list, require_known
+from phenotypes.predictors import EventPredictor, PersonPredictor
 from study_packages.study import Study
 
+FaultKind = Literal[
+    "under-recording", "unit-mismatch", "vocabulary", "case-mix", "outcome-rate", "follow-up", "effect-differs"
+]
 Rate = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Fault(Definition):
+    """A fault to plant at one site, written as its kind, as `kind:predictor`, or by its keys."""
+
+    kind: FaultKind
+    predictor: Name | None = None  # by default the one in which the fault would matter most
+    site: Annotated[int, Field(strict=True, ge=1)] = 2
+
+    @classmethod
+    def from_written(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            return dict(zip(("kind", "predictor"), map(str.strip, data.split(":", 1)), strict=False))
+        return super().from_written(data)
 
 
 class Rehearsal(Definition):
@@ -16,9 +34,11 @@ class Rehearsal(Definition):
     persons: Annotated[int, Field(strict=True, ge=100, le=2_000_000)] = 6_000  # at a site of middling size
     seed: Annotated[int, Field(strict=True, ge=0)] = 1
     mean_age: Annotated[float, Field(ge=0, le=100)] = 55
+    variation: Annotated[float, Field(ge=0, le=3)] | None = None  # by default 1, or mild where a fault is planted
     outcome_rate: Rate | None = None
     prevalence: dict[Name, Rate] = {}
     effects: dict[str, Weight] | None = None  # the true log odds per term, in place of the model's
+    faults: Annotated[tuple[Fault, ...], BeforeValidator(as_list)] = ()
 
     def check_against(self, study: Study) -> None:
         for name in self.prevalence:
@@ -27,3 +47,29 @@ class Rehearsal(Definition):
         for term in self.effects or ():
             for name in factors(term):
                 require_known("predictor", name, computed, "effects", term)
+        for position, fault in enumerate(self.faults):
+            if fault.site > self.sites:
+                raise MistakeError(f"there is no site {fault.site} among {self.sites}", "faults", position)
+            suited = self.suited_to(fault.kind, study)
+            if fault.predictor:
+                require_known(f"predictor for {fault.kind}", fault.predictor, suited, "faults", position)
+            elif not suited and fault.kind not in ("case-mix", "outcome-rate", "follow-up"):
+                raise MistakeError(f"the study has no predictor in which to plant {fault.kind}", "faults", position)
+
+    def suited_to(self, kind: FaultKind, study: Study) -> list[str]:
+        """The predictors that can have a fault, with the one that has the largest true weight first."""
+        first_model = study.models[next(iter(study.analyses.values())).models[0]]
+        terms = first_model.terms if self.effects is None else self.effects
+        in_terms = {name for term, weight in terms.items() for name in factors(term) if weight}
+
+        def suits(name: str) -> bool:
+            predictor = study.predictors[name]
+            seeds = (seed for item in study.sets_of_predictor(name) for seed in study.concept_sets[item].seeds())
+            return {
+                "under-recording": isinstance(predictor, EventPredictor),
+                "vocabulary": any(seed.descendants and not seed.excluded for seed in seeds),
+                "unit-mismatch": isinstance(predictor, PersonPredictor) and predictor.person == "age",
+                "effect-differs": name in in_terms,
+            }.get(kind, False)
+
+        return sorted(filter(suits, study.predictors), key=lambda name: -abs(terms.get(name, 0)))

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from models.scoring import MAX_FACTORS, Example, LinearModel, factors
-from phenotypes.cohorts import Definitions, concept_sets_of
+from phenotypes.cohorts import Definitions
 from phenotypes.criteria import Records
 from phenotypes.definition import Definition, Label, MistakeError, Name, Prose, as_list, require_known
 from phenotypes.extraction import Extraction
@@ -137,11 +137,8 @@ class Study(Definitions):
 
     def without_unused_concept_sets(self) -> Self:
         """An included file may hold hundreds of sets, of which a site should have to read only those in use."""
-        predictors = (
-            item.demographic() if isinstance(item, PersonPredictor) else item for item in self.predictors.values()
-        )
-        roots = (*self.criteria.values(), *self.cohorts.values(), *predictors)
-        used = {name for root in roots for _, part in self.walk(root) for _, name in concept_sets_of(part)}
+        used = {name for part in (*self.criteria.values(), *self.cohorts.values()) for name in self.sets_in(part)}
+        used = used.union(*map(self.sets_of_predictor, self.predictors))
         kept = {name: item for name, item in self.concept_sets.items() if name in used}
         return self.model_copy(update={"concept_sets": kept})
 
@@ -154,6 +151,12 @@ class Study(Definitions):
         used = {name for model in self.models.values() for name in model.predictors()}
         own = {name for model in self.analyses[analysis].models for name in self.models[model].predictors()}
         return [name for name in self.predictors if name in own or name not in used]
+
+    def sets_of_predictor(self, name: str) -> set[str]:
+        predictor = self.predictors[name]
+        if isinstance(predictor, PersonPredictor):
+            return self.sets_in(predictor.demographic())
+        return self.sets_in(self.cohorts[predictor.cohort] if isinstance(predictor, CohortPredictor) else predictor)
 
     def associated_predictors(self, analysis: str, model: str) -> list[str]:
         """Those whose association with the outcome is measured. A score has no log odds to measure it beside."""

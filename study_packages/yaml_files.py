@@ -8,6 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
 from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.representer import SafeRepresenter
 
 from phenotypes.definition import Place
 from phenotypes.errors import InputError
@@ -45,10 +46,24 @@ def read_yaml(path: Path, is_text: Callable[[Place], bool] = lambda _: False) ->
 
 def yaml_text(data: Any) -> str:
     yaml, stream = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.default_flow_style, yaml.width, yaml.allow_unicode = None, 116, True
-    yaml.representer.sort_base_mapping_type_on_output = False
+    # Lines are never wrapped, since the emitter may break one inside a key, which cannot be read back.
+    yaml.default_flow_style, yaml.width, yaml.allow_unicode = None, 2**30, True
+    yaml.Representer = _Representer
     yaml.dump(data, stream)
     return stream.getvalue()
+
+
+class _Representer(SafeRepresenter):
+    def represent_dict(self, data: Any) -> Any:
+        """In the order given, and on one line only if it is short."""
+        pairs = [(self.represent_data(key), self.represent_data(value)) for key, value in data.items()]
+        return MappingNode(f"{_TAG}map", pairs, flow_style=len(str(data)) < 100)
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Representer.add_representer(dict, _Representer.represent_dict)
 
 
 class _Reader:

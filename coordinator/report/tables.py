@@ -4,87 +4,168 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from coordinator.comparisons import Comparison, SiteEstimate
+from coordinator.comparisons import Rivalry, SiteView
 from coordinator.network import Network
+from coordinator.report.contents import Section
+from coordinator.report.curves import decision_thresholds
+from coordinator.report.words import verdict
 from coordinator.spreadsheets import csv_text
+from models.decisions import Alerts
+from models.summaries import f_key
+from study_packages.results import Statistic, Statistics
 
 Row = dict[str, Any]
-_SITE_COLUMNS = ("site", "analysis", "model", "status", "n", "events", "auroc", "auroc_se", "auprc", "expected", "oe")
-_DECILE_COLUMNS = ("site", "analysis", "model", "deciles", "n", "events", "mean_risk", "observed")
+_KEYS = ("site", "analysis", "model")
 
 
-def results(network: Network, comparisons: Sequence[Comparison]) -> Row:
+def results(network: Network, sections: Sequence[Section], rivalries: Sequence[Rivalry]) -> Row:
     study = network.package.study
+    findings = [(section, finding) for section in sections for finding in section.findings]
+    findings.sort(key=lambda pair: (pair[1].site is None, -pair[1].weight))
     return {
         "format": 1,
         "study": {"name": study.name, "version": study.version, "digest": network.package.digest},
         "simulated": network.simulated,
-        "sites": [_site(network, item, site) for item in comparisons for site in item.sites],
-        "pooled": [
-            {
-                "analysis": item.analysis,
-                "model": item.model,
-                "auroc": item.auroc and asdict(item.auroc),
-                "not_pooled": {site.site: site.not_pooled for site in item.sites if site.not_pooled},
-            }
-            for item in comparisons
+        "sites": [_site(section, site) for section in sections for site in network.sites],
+        "pooled": [_pooled(section) for section in sections],
+        "comparisons": [
+            {"analysis": item.analysis, "models": item.models, "auroc_difference": item.difference.to_written()}
+            for item in rivalries
         ],
-        "findings": [],
+        "findings": [{"site": item.site} | _names(section) | item.to_written() for section, item in findings],
     }
 
 
-def _site(network: Network, comparison: Comparison, site: SiteEstimate) -> Row:
-    row: Row = dict.fromkeys(_SITE_COLUMNS) | {"site": site.site, "status": "too_few", "deciles": []}
-    row |= {"analysis": comparison.analysis, "model": comparison.model}
-    if not site.released or not site.model:
-        return row
-    statistics, written = site.model.statistics, site.released.to_written()
+def _names(section: Section) -> Row:
+    return {"analysis": section.analysis, "model": section.model}
+
+
+def _pooled(section: Section) -> Row:
+    comparison = section.comparison
+    subgroups = [
+        {"variable": variable, "group": label}
+        | {name: asdict(item.pooled) | {"sites": len(item.used)} for name, item in syntheses.items() if item.pooled}
+        for variable, groups in comparison.subgroups.items()
+        for label, syntheses in groups.items()
+    ]
+    measures = {name: synthesis.to_written() for name, synthesis in comparison.syntheses.items()}
+    return _names(section) | {"verdict": verdict(comparison), **measures, "subgroups": subgroups}
+
+
+def _statistics(statistics: Statistics, events: int, beta: float) -> Row:
+    found = {f_key(beta) if name == "max_f" else name: item for name, item in statistics if isinstance(item, Statistic)}
+    row: Row = {
+        key: value for name, item in found.items() for key, value in ((name, item.value), (f"{name}_se", item.se))
+    }
+    del row["expected_se"], row["brier_se"]
+    reasons = {name: item.reason for name, item in found.items() if item.reason}
+    return row | {"oe": statistics.oe(events), "from_blocks": statistics.from_blocks, "reasons": reasons}
+
+
+def _site(section: Section, site: str) -> Row:
+    row: Row = {"site": site} | _names(section)
+    view, beta = section.comparison.views.get(site), section.evidence.study.measures.beta
+    if view is None:
+        return row | {
+            "status": "too_few",
+            **dict.fromkeys(("n", "events", "auroc", "auroc_se", "auprc", "oe")),
+            "deciles": [],
+        }
+    released = view.released
     return row | {
         "status": "released",
-        "n": site.released.n,
-        "events": site.released.events,
-        "persons": site.released.persons,
-        "rounded": network.sites[site.site].result.rounded,
-        "auroc": statistics.auroc.value,
-        "auroc_se": statistics.auroc.se,
-        "auprc": statistics.auprc.value,
-        "expected": statistics.expected.value,
-        "oe": statistics.oe(site.released.events),
-        "from_blocks": statistics.from_blocks,
-        "withheld": {name: item.reason for name, item in statistics if getattr(item, "reason", None)},
-        "deciles": [asdict(decile) for decile in site.model.deciles()],
-        "attrition": written["attrition"],
-        "predictors": written["predictors"],
+        "n": released.n,
+        "events": released.events,
+        "persons": released.persons,
+        "rounded": view.result.rounded,
+        "set_aside": view.set_aside,
+        **_statistics(view.model.statistics, released.events, beta),
+        "expected_auroc": view.expected_auroc,
+        "short_follow_up": released.short_follow_up,
+        "deciles": [asdict(decile) for decile in view.model.deciles()],
+        "blocks": [block.to_written() for block in view.model.blocks],
+        "thresholds": section.thresholds(view),
+        "attrition": [line.to_written() for line in released.attrition],
+        "predictors": _predictors(section, view),
+        "subgroups": [
+            {"variable": variable, "levels": piece.levels, "n": piece.n, "events": piece.events}
+            | _statistics(piece.models[section.model], piece.events, beta)
+            for variable, pieces in released.subgroups.items()
+            for piece in pieces
+        ],
     }
 
 
-def csv_tables(data: Row) -> dict[str, str]:
-    sites, marked = data["sites"], {"simulated": data["simulated"]}
+def _predictors(section: Section, view: SiteView) -> Row:
+    found: Row = {name: item.to_written() for name, item in view.released.predictors.items()}
+    for name, factor in section.odds_factors.get(view.site, {}).items():
+        found[name]["odds_factor"] = round(factor, 3)
+    for name, item in view.model.associations.items():
+        found.setdefault(name, {}).update(association=item.value, association_se=item.se)
+    return found
+
+
+def csv_tables(data: Row, sections: Sequence[Section]) -> dict[str, str]:
+    """Those that have rows."""
+    sites = data["sites"]
 
     def spread(field: str) -> Iterator[Row]:
         for site in sites:
             items = site.get(field, [])
             listed = ({"predictor": name} | item for name, item in items.items()) if isinstance(items, dict) else items
-            yield from ({key: site[key] for key in ("site", "analysis", "model")} | item for item in listed)
+            yield from ({key: site[key] for key in _KEYS} | item for item in listed)
 
-    pooled = (item | item["auroc"] | _bounds(item["auroc"]) for item in data["pooled"] if item["auroc"])
-    tables: dict[str, tuple[Sequence[str], Iterable[Row]]] = {
-        "sites": (_SITE_COLUMNS, sites),
-        "pooled": (("analysis", "model", "estimate", "ci_low", "ci_high", "pi_low", "pi_high", "tau2", "i2"), pooled),
-        "deciles": (_DECILE_COLUMNS, spread("deciles")),
-        "attrition": (("site", "analysis", "model", "steps", "rows"), spread("attrition")),
-        "predictors": (("site", "analysis", "model", "predictor", "share", "mean", "sd"), spread("predictors")),
+    tables = {
+        field: spread(field) for field in ("deciles", "blocks", "thresholds", "attrition", "predictors", "subgroups")
     }
-    return {name: _csv([*columns, *marked], (row | marked for row in rows)) for name, (columns, rows) in tables.items()}
-
-
-def _bounds(pooled: Row) -> Row:
-    return {
-        f"{key}_{side}": (pooled[key] or (None, None))[at]
-        for key in ("ci", "pi")
-        for at, side in enumerate(("low", "high"))
+    tables |= {
+        "sites": ({key: value for key, value in site.items() if not isinstance(value, list)} for site in sites),
+        "pooled": _pooled_rows(data),
+        "findings": iter(data["findings"]),
+        "curves": _curve_rows(sections),
     }
+    listed = {name: [row | {"simulated": data["simulated"]} for row in rows] for name, rows in tables.items()}
+    return {name: _csv(rows) for name, rows in listed.items() if rows}
 
 
-def _csv(columns: Sequence[str], rows: Iterable[Row]) -> str:
+def _pooled_rows(data: Row) -> Iterator[Row]:
+    def rows(names: Row, measures: Row) -> Iterator[Row]:
+        for measure, item in measures.items():
+            if isinstance(item, dict) and item["estimate"] is not None:
+                bounds = {
+                    f"{key}_{side}": (item[key] or (None, None))[at]
+                    for key in ("ci", "pi")
+                    for at, side in enumerate(("low", "high"))
+                }
+                yield names | {"measure": measure} | item | bounds | {"ci": {}, "pi": {}}
+
+    for item in data["pooled"]:
+        names = {key: item[key] for key in _KEYS[1:]}
+        yield from rows(names | {"variable": None, "group": None}, item)
+        for group in item["subgroups"]:
+            yield from rows(names | {key: group[key] for key in ("variable", "group")}, group)
+    for item in data["comparisons"]:
+        yield from rows({"analysis": item["analysis"], "model": " minus ".join(item["models"])}, item)
+
+
+def _curve_rows(sections: Sequence[Section]) -> Iterator[Row]:
+    for section in (section for section in sections if section.comparison.views):
+        thresholds = decision_thresholds(section.comparison)
+        for site, view in section.comparison.views.items():
+            alerts = Alerts.at_every_risk(view.table)
+            curves = {"roc": alerts.roc(), "precision_recall": alerts.precision_recall()}
+            if section.evidence.model.is_probability:
+                curves["net_benefit"] = thresholds, Alerts.at(view.table, thresholds).net_benefit()
+            for name, points in curves.items():
+                own = {"site": site} | _names(section) | {"curve": name}
+                yield from (
+                    own | {"x": round(x, 6), "y": round(y, 6)}
+                    for x, y in zip(*(axis.tolist() for axis in points), strict=True)
+                )
+
+
+def _csv(rows: Iterable[Row]) -> str:
+    rows = list(rows)
+    columns = list(dict.fromkeys(key for row in rows for key, value in row.items() if not isinstance(value, dict)))
+    columns.sort(key=lambda column: column == "simulated")
     return csv_text(columns, (map(row.get, columns) for row in rows))

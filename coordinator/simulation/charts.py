@@ -2,7 +2,8 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,19 @@ _TYPES = {"whole": pa.int64(), "date": pa.int32(), "number": pa.float64(), "text
 _FIRST_INVENTED_CONCEPT = 2_100_000_000
 
 
+@dataclass
+class _Batch:
+    count: int
+    columns: dict[str, Any]
+    purpose: str | None = None
+
+
 class Charts:
     """Dates are days since 1970."""
 
     def __init__(self, concept_sets: Mapping[str, ConceptSet]) -> None:
-        self._batches: dict[str, list[tuple[int, dict[str, Any]]]] = defaultdict(list)
+        self._batches: dict[str, list[_Batch]] = defaultdict(list)
+        self.purpose: str | None = None  # the predictor for which rows are being added
         self._last_id = 0
         self._invented = itertools.count(_FIRST_INVENTED_CONCEPT)
         self._families: dict[object, list[int]] = {}
@@ -37,14 +46,24 @@ class Charts:
 
     def add(self, table: str, count: int, **columns: Any) -> None:
         """Each column is an array of `count` values, or one value for all."""
-        self._batches[table].append((count, columns))
+        self._batches[table].append(_Batch(count, columns, self.purpose))
+
+    def drop(self, table: str | None, chosen: Callable[[_Batch], Any]) -> None:
+        """Remove rows from one table or all. `chosen` gives a flag for each row of a batch, or one for all."""
+        for batch in (batch for name, batches in self._batches.items() if table in (name, None) for batch in batches):
+            kept = ~np.broadcast_to(chosen(batch), batch.count)
+            batch.columns = {name: np.broadcast_to(values, batch.count)[kept] for name, values in batch.columns.items()}
+            batch.count = int(kept.sum())
 
     def write(self, folder: Path, reads: Mapping[str, Sequence[str]]) -> None:
         folder.mkdir(exist_ok=True, parents=True)
         for table, names in reads.items():
             # A site refuses an empty table, so one that nothing was proposed for gets a row that belongs to nobody.
-            batches = self._batches[table] or [(1, {})]
-            columns = {name: pa.chunked_array([_column(name, *batch) for batch in batches]) for name in names}
+            batches = [batch for batch in self._batches[table] if batch.count] or [_Batch(1, {})]
+            columns = {
+                name: pa.chunked_array([_column(name, batch.count, batch.columns) for batch in batches])
+                for name in names
+            }
             pq.write_table(pa.table(columns), folder / f"{table}.parquet")
 
     def _pool(self, concept_set: ConceptSet) -> Wholes:

@@ -8,11 +8,13 @@ from tests.support.parties import run
 from tests.support.shared import design_study
 
 
-def rehearse(tmp_path, study):
+def rehearse(tmp_path, study, *options):
     if "\n" in study:
         (tmp_path / "study.yaml").write_text(study)
         study = tmp_path
-    return run("coordinator", "rehearse", study, "--out", tmp_path / "report", COORDINATOR_HOME=tmp_path / "home")
+    return run(
+        "coordinator", "rehearse", study, "--out", tmp_path / "report", *options, COORDINATOR_HOME=tmp_path / "home"
+    )
 
 
 def sites_of(tmp_path):
@@ -72,3 +74,28 @@ def test_a_cohort_that_stays_empty_is_an_error_that_names_the_rule(tmp_path, rig
     ran = rehearse(tmp_path, STUDY.replace(right, wrong))
     assert (ran.status, (tmp_path / "report").exists()) == (3, False)
     assert named in ran.err
+
+
+@pytest.mark.parametrize(
+    ("kind", "predictors"),
+    [
+        ("under-recording", ["history"]),
+        ("unit-mismatch", ["age"]),
+        ("vocabulary", ["history"]),
+        ("case-mix", ["age"]),
+        ("outcome-rate", []),
+        ("follow-up", []),
+        ("effect-differs", ["history"]),
+    ],
+)
+def test_a_planted_fault_is_the_top_finding(tmp_path, kind, predictors):
+    rehearse(tmp_path, STUDY + "rehearsal: {sites: 4, persons: 10000}", "--plant", kind).ok()
+    top = json.loads((tmp_path / "report/results.json").read_text())["findings"][0]
+    assert (top["site"], top["kind"], top["predictors"]) == ("Simulated 2", kind, predictors)
+
+
+def test_a_fault_that_cannot_be_planted_is_refused(tmp_path):
+    assert "did you mean 'follow-up'" in rehearse(tmp_path, STUDY, "--plant", "followup").err
+    assert (
+        "unknown predictor for under-recording 'age'" in rehearse(tmp_path, STUDY, "--plant", "under-recording:age").err
+    )

@@ -1,6 +1,8 @@
 import csv
 import json
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -46,7 +48,7 @@ def test_the_report_pools_the_sites_and_lists_one_that_cannot_be(coordinator, pa
         assert sum(decile["events"] for decile in row["deciles"]) == row["events"]
     [pooled], aurocs = data["pooled"], [row["auroc"] for row in data["sites"][:3]]
     assert min(aurocs) < pooled["auroc"]["estimate"] < max(aurocs)
-    assert (list(pooled["not_pooled"]), data["sites"][3]["n"]) == (["Tiny"], None)
+    assert (list(pooled["auroc"]["not_pooled"]), data["sites"][3]["n"]) == (["Tiny"], None)
     with opened(out / "index.html") as page:
         assert f"{pooled['auroc']['estimate']:.2f}" in page.locator("svg").first.text_content()
         assert "imulated" not in page.inner_text("main")
@@ -113,3 +115,29 @@ def test_names_stay_text_in_the_page_the_figures_and_the_tables(coordinator, new
         assert all(name in page.inner_text("main") for name in names)
     with (out / "tables/sites.csv").open(encoding="utf-8") as stream:
         assert "'=1+1" in [row["site"] for row in csv.DictReader(stream)]
+
+
+def test_a_site_can_be_set_aside_with_a_reason_and_development_data_always_is(coordinator, new_site, tmp_path):
+    package = coordinator.build(STUDY.replace("link: logit", "development: {sites: [a]}"))
+    results = [new_site(name).result_of(package) for name in ("A", "B", "C")]
+    command = "report", package, *results, "--out", tmp_path / "report", "--exclude"
+    assert "give a reason" in coordinator(*command, "B").err
+    assert "unknown site 'D'" in coordinator(*command, "D=closed").err
+    coordinator(*command, "B=only inpatients").ok()
+    data = json.loads((tmp_path / "report/results.json").read_text())
+    pooled = data["pooled"][0]["auroc"]
+    assert pooled["not_pooled"] == {"A": "the model was developed on its data", "B": "set aside: only inpatients"}
+    assert (pooled["estimate"], pooled["pi"]) == (data["sites"][2]["auroc"], None)
+    assert "only inpatients" in (tmp_path / "report/index.html").read_text()
+
+
+def test_under_pseudonyms_no_file_names_or_describes_a_site(coordinator, new_site, tmp_path):
+    package = coordinator.build(STUDY + "measures: {subgroups: [age]}")
+    results = [new_site(f"Quayside {name}", "--country", "Ruritania").result_of(package) for name in "AB"]
+    out = coordinator.report(package, *results)
+    assert "Ruritania" in (out / "index.html").read_text()
+    other = coordinator.build(STUDY)
+    results = [new_site(f"Quayside {name}", "--country", "Ruritania").result_of(other) for name in "CD"]
+    assert "is Quayside C" in coordinator("report", other, *results, "--out", out, "--pseudonyms").ok().err
+    for file in filter(Path.is_file, out.rglob("*")):
+        assert not re.search(b"Quayside|Ruritania", file.read_bytes()), file

@@ -1,7 +1,9 @@
+import json
 import re
 import shutil
 import stat
 
+import pandas as pd
 import pytest
 
 from tests.support.browser import opened
@@ -119,3 +121,41 @@ def test_inspect_needs_no_database_and_agrees_with_the_coordinator(coordinator, 
         assert part in ran.out
     with opened(tmp_path / "sheet.html") as page:
         assert digest in page.inner_text("main")
+
+
+MEASURED = (
+    STUDY + "measures: {subgroups: [sex, age: [50], history], time_to_outcome: [5], thresholds: [0.2], bootstraps: 20}"
+)
+
+
+def test_subgroups_agree_with_the_same_rows_measured_alone(coordinator, site):
+    released = contents(site.result_of(coordinator.build(MEASURED), "--keep-rows", site.rows))["analyses"]["main"]
+    rows = pd.read_parquet(site.rows / "main.simple.parquet")
+    rows[rows.age >= 50].to_parquet(site.rows / "older.parquet")
+    alone = json.loads(
+        site("evaluate", site.rows / "older.parquet", "--outcome", "outcome", "--risk", "risk", "--json").out
+    )
+    younger, older = released["subgroups"]["age"]
+    assert (younger["levels"], older["levels"], younger["n"] % 5) == (["under 50"], ["50 or more"], 0)
+    assert (older["n"], older["events"]) == pytest.approx((alone["n"], alone["events"]), abs=4)
+    assert older["models"]["simple"]["auroc"]["value"] == round(alone["auroc"], 3)
+    assert older["models"]["simple"]["auprc"]["se"] > 0
+    assert site.exact()["main"]["models"]["simple"]["subgroups"]["age"]["50 or more"] == pytest.approx(alone)
+    # Everyone here is female, and every outcome falls on one day.
+    assert (released["subgroups"]["sex"], released["subgroups"]["time_to_outcome"]) == ([], [])
+    assert released["predictors"]["history"] == {"share": "withheld"}
+
+
+def test_a_site_may_withhold_any_part_but_the_core(coordinator, site):
+    package = coordinator.build(MEASURED)
+    assert "unknown part 'auroc'" in site.execute(package, "--withhold", "auroc").err
+    result = contents(site.result_of(package, "--withhold", "age", "--withhold", "associations"))
+    assert (result["withheld"], "age" in result["analyses"]["main"]["subgroups"]) == (["age", "associations"], False)
+    file = site.result_of(package, "--withhold", "all")
+    released = contents(file)["analyses"]["main"]
+    assert (sorted(released), released["predictors"]) == (
+        ["attrition", "events", "models", "n", "predictors", "status"],
+        {},
+    )
+    assert sorted(released["models"]["simple"]) == ["blocks", "statistics", "too_coarse"]
+    assert "table1" in (coordinator.report(package, file) / "index.html").read_text()

@@ -41,6 +41,12 @@ analyses:
     follow_up_until: 2020-05-31
     models: [c19]
 
+# Beyond the paper, which reports none of these.
+measures:
+  subgroups: [sex, age: [45, 65]]
+  periods: [2020-01-01, 2020-03-15]
+  time_to_outcome: [7]
+
 cohorts:
   flu_covid_or_symptoms:
     entry: {visit: outpatient_visit}
@@ -163,6 +169,7 @@ predictors:
 models:
   c19:
     description: The logistic regression of the C-19 index, with its published coefficients
+    development: {auroc: 0.73, outcome_rate: 0.0023}  # in Medicare claims, as the validation paper reports
     link: logit
     intercept: -5.49
     terms:

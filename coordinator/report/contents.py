@@ -1,0 +1,86 @@
+"""All that the report says of one model on one analysis, worked out once for the page and the tables."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from coordinator.comparisons import Comparison, SiteView
+from coordinator.diagnosis.evidence import Evidence
+from coordinator.diagnosis.findings import Finding
+from coordinator.diagnosis.ranking import diagnose
+from coordinator.report.words import MEASURE_NAMES
+from models.decisions import Alerts
+
+_MOST_HEAT_MAP_COLUMNS = 24
+_SHADES = (math.log(1.25), math.log(1.6), math.log(2.5))
+
+
+@dataclass(frozen=True)
+class Section:
+    comparison: Comparison
+
+    @property
+    def analysis(self) -> str:
+        return self.comparison.analysis
+
+    @property
+    def model(self) -> str:
+        return self.comparison.model
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return Evidence(self.comparison)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return diagnose(self.evidence)
+
+    @cached_property
+    def odds_factors(self) -> dict[str, dict[str, float]]:
+        """By site and predictor."""
+        sites = self.comparison.views if self.evidence.model.is_probability else ()
+        return {site: self.evidence.odds_factors(site) for site in sites}
+
+    @cached_property
+    def shades(self) -> dict[str, dict[str, int]]:
+        """By predictor and site, from -3 for far below the network's median to 3 for far above it.
+
+        Where there are too many predictors to read, those that differ most are kept.
+        """
+        evidence, ratios = self.evidence, {}
+        for name, (usual, _) in evidence.typical.items():
+            means = {site: own[name][0] for site, own in evidence.moments.items() if name in own}
+            ratios[name] = {site: math.log(mean / usual) if mean * usual > 0 else 0 for site, mean in means.items()}
+        kept = sorted(ratios, key=lambda name: -max(map(abs, ratios[name].values())))[:_MOST_HEAT_MAP_COLUMNS]
+        return {
+            name: {
+                site: int(np.sign(ratio) * np.searchsorted(_SHADES, abs(ratio))) for site, ratio in ratios[name].items()
+            }
+            for name in ratios
+            if name in kept
+        }
+
+    def not_pooled(self, site: str) -> dict[str, list[str]]:
+        """Each reason why the site is left out, with the measures that it touches."""
+        found: dict[str, list[str]] = {}
+        for measure, synthesis in self.comparison.syntheses.items():
+            if site in synthesis.not_pooled:
+                found.setdefault(synthesis.not_pooled[site], []).append(MEASURE_NAMES[measure])
+        return found
+
+    def thresholds(self, view: SiteView) -> list[dict[str, Any]]:
+        """From the blocks. A measure that they would give wrongly is None, and is named under `too_coarse`."""
+        levels = self.evidence.study.thresholds(self.model)
+        alerts, rows = Alerts.at(view.table, np.array(levels)), []
+        for position, (level, coarse) in enumerate(zip(levels, view.model.too_coarse, strict=True)):
+            measures = alerts.measures(position).items()
+            values: dict[str, Any] = {
+                name: item.value if item and name not in coarse else None for name, item in measures
+            }
+            rows.append(
+                {"threshold": level, "alert_rate": float(alerts.rate[position]), **values, "too_coarse": coarse}
+            )
+        return rows

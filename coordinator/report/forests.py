@@ -1,0 +1,156 @@
+"""Forest plots: of sites, of subgroups, and of one model against another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from coordinator.comparisons import Comparison, Rivalry
+from coordinator.meta_analysis import Interval, Synthesis
+from coordinator.report.drawing import BLUE, INK, ORANGE, QUIET, WIDTH, short
+from coordinator.report.words import MEASURE_NAMES, number, span
+
+_ROW = 0.23  # inches
+_LABELS = 0.22  # of the figure's width
+_IDEAL = {"auroc": 0.5, "oe": 1.0, "slope": 1.0, "difference": 0.0}
+
+
+@dataclass(frozen=True)
+class _Mark:
+    value: float | None
+    interval: Interval | None
+    shape: Literal["site", "apart", "pooled", "prediction"]
+
+
+@dataclass(frozen=True)
+class _Line:
+    label: str
+    marks: Sequence[_Mark | None] = ()  # one for each panel
+    site: int | None = None
+    bold: bool = False
+
+
+def of_sites(comparison: Comparison) -> Figure:
+    syntheses, lines = comparison.syntheses, []
+    for position, site in enumerate(comparison.network.sites):
+        view, marks = comparison.views.get(site), []
+        for measure, synthesis in syntheses.items():
+            estimate = view.estimate(measure) if view else None
+            marks.append(_site_mark(synthesis, site) or (_Mark(estimate.value, None, "apart") if estimate else None))
+        lines.append(_Line(short(site), marks, position))
+    return _forest([*lines, *_pooled_lines(list(syntheses.values()))], list(syntheses))
+
+
+def of_rivals(rivalry: Rivalry, sites: Sequence[str]) -> Figure:
+    lines = [_Line(short(site), [_site_mark(rivalry.difference, site)], at) for at, site in enumerate(sites)]
+    title = "AUROC of {} minus that of {}".format(*map(short, rivalry.models))
+    return _forest([*lines, *_pooled_lines([rivalry.difference])], ["difference"], title)
+
+
+def of_subgroups(comparison: Comparison) -> Figure:
+    measures, lines = comparison.measures[:2], []
+    for variable, groups in comparison.subgroups.items():
+        lines += [_Line(short(variable.replace("_", " ").capitalize()), bold=True)] * bool(groups)
+        for label, syntheses in groups.items():
+            sites = max(len(syntheses[measure].used) for measure in measures)
+            lines.append(_Line(f"  {short(label, 30)} ({sites})", [_pooled_mark(syntheses[name]) for name in measures]))
+    return _forest(lines, measures, labels=0.32)
+
+
+def _site_mark(synthesis: Synthesis, site: str) -> _Mark | None:
+    estimate = synthesis.used.get(site)
+    return _Mark(estimate.value, synthesis.scale.interval(estimate), "site") if estimate else None
+
+
+def _pooled_mark(synthesis: Synthesis) -> _Mark | None:
+    return _Mark(synthesis.pooled.estimate, synthesis.pooled.ci, "pooled") if synthesis.pooled else None
+
+
+def _pooled_lines(syntheses: Sequence[Synthesis]) -> list[_Line]:
+    if all(len(item.used) < 2 for item in syntheses):
+        return []
+    ranges = [
+        _Mark(None, item.pooled.pi, "prediction") if item.pooled and item.pooled.pi else None for item in syntheses
+    ]
+    pooled = _Line("Pooled, random effects", [*map(_pooled_mark, syntheses)], bold=True)
+    return [pooled, *[_Line("Expected at a new site", ranges)] * any(ranges)]
+
+
+def _forest(lines: Sequence[_Line], measures: Sequence[str], title: str = "", labels: float = _LABELS) -> Figure:
+    height = _ROW * (len(lines) + 1) + 0.55
+    figure = Figure((WIDTH, height))
+    pitch, bottom, tall = (1 - labels) / len(measures), 0.45 / height, _ROW * (len(lines) + 1) / height
+    # With one or two panels there is room to write the intervals out.
+    written = 0.055 if len(measures) > 2 else 0.165
+    for panel, measure in enumerate(measures):
+        axes = figure.add_axes((labels + panel * pitch, bottom, pitch - written - 0.025, tall))
+        axes.set_ylim(len(lines) - 0.4, -1.4)
+        axes.set_yticks([])
+        axes.spines["left"].set_visible(False)
+        marks = {row: mark for row, line in enumerate(lines) if line.marks and (mark := line.marks[panel])}
+        _scale(axes, measure, list(marks.values()))
+        in_row = axes.get_yaxis_transform()
+        axes.text(0, -1, title or MEASURE_NAMES[measure], va="center", weight="bold", transform=in_row)
+        axes.vlines(_IDEAL[measure], -0.5, len(lines), color=QUIET, linewidth=0.8, linestyle="--")
+        for row, line in enumerate(lines):
+            style: dict[str, Any] = {"va": "center", "weight": "bold" if line.bold else "normal"}
+            style |= {"transform": in_row, "gid": None if line.site is None else str(line.site)}
+            if not panel:
+                axes.text(-(labels - 0.005) / (pitch - written - 0.025), row, line.label, **style)
+            if mark := marks.get(row):
+                _draw(axes, row, mark, style["gid"])
+                axes.text(1.03, row, _text(mark, measure, len(measures) < 3), size=8.5, **style)
+    return figure
+
+
+def _text(mark: _Mark, measure: str, with_interval: bool) -> str:
+    value = "" if mark.value is None else number(mark.value, measure)
+    if not with_interval or not mark.interval:
+        return value
+    return f"{value} ({span(mark.interval, measure)})" if value else span(mark.interval, measure)
+
+
+def _scale(axes: Axes, measure: str, marks: Sequence[_Mark]) -> None:
+    """One very wide interval must not squeeze the others, so it may run off the edge."""
+    forward, back = (np.log, np.exp) if measure == "oe" else (np.asarray, np.asarray)
+    values = forward(
+        [_IDEAL[measure], *(mark.value for mark in marks if mark.value or (mark.value == 0 and measure != "oe"))]
+    )
+    bounds = forward(
+        [
+            _IDEAL[measure],
+            *(max(bound, 1e-12) if measure == "oe" else bound for mark in marks for bound in mark.interval or ()),
+        ]
+    )
+    reach = max(np.ptp(values), {"auroc": 0.2, "difference": 0.1}.get(measure, 0.8))
+    low, high = (
+        min(values.min(), max(bounds.min(), values.min() - reach)),
+        max(values.max(), min(bounds.max(), values.max() + reach)),
+    )
+    margin = 0.05 * (high - low) + 1e-3
+    if measure == "oe" and high - low > np.log(4):
+        axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if high - low < np.log(60) else (1,), numticks=5))
+        axes.xaxis.set_minor_locator(NullLocator())
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(value, 9):g}"))
+    axes.set_xlim(float(back(low - margin)), float(back(high + margin)))
+
+
+def _draw(axes: Axes, row: int, mark: _Mark, gid: str | None) -> None:
+    value, (low, high) = mark.value or 0, mark.interval or (0, 0)
+    if mark.shape == "pooled":
+        axes.fill([low, value, high, value], [row, row - 0.35, row, row + 0.35], color=INK, linewidth=0.8)
+    elif mark.shape == "prediction":
+        axes.plot([low, high], [row, row], color=ORANGE, linewidth=2, marker="|", markersize=7)
+    elif mark.shape == "site":
+        axes.plot(
+            [low, value, high], [row] * 3, color=BLUE, linewidth=1.3, marker="s", markersize=4.5, markevery=[1], gid=gid
+        )
+    else:
+        axes.plot(value, row, "o", color=QUIET, markerfacecolor="white", markersize=5, gid=gid)
