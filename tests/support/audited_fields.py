@@ -1,0 +1,42 @@
+"""Every field of a result, with how the auditor attacks it or why it need not. A test keeps this complete."""
+
+PROGRAM = "becomes facts of the integer program, in auditor.py"
+SEARCH = "must come out the same for a second data set, in score_search.py"
+BOTH = f"{PROGRAM}, and {SEARCH}"
+RULES = "tells the auditor which rules apply; it comes from the study and the site's settings"
+PARTS = "only holds parts that are listed here"
+NO_PATIENTS = "does not depend on any patient's data"
+NOT_ATTACKED = "is no count, but a function of continuous values rounded to 2 digits; nothing attacks it"
+
+FIELDS = {
+    "Result": {
+        "site description sequence study_digest simulated runner_version withheld vocabulary": NO_PATIENTS,
+        "min_cell rounding_base rounded": RULES,
+        "analyses": PARTS,
+    },
+    "SiteDescription": {"country setting data years": NO_PATIENTS},
+    "Vocabulary": {"version missing non_standard concept_sets": NO_PATIENTS},
+    "ResolvedSet": {"concepts digest": NO_PATIENTS},
+    "TooFew": {"status": PROGRAM},
+    "Released": {
+        "status n events persons short_follow_up": PROGRAM,
+        "attrition predictors models subgroups comparisons": PARTS,
+    },
+    "AttritionLine": {"steps rows": PROGRAM},
+    "Prevalence": {"share": PROGRAM, "mean sd": NOT_ATTACKED},
+    "ModelResult": {"statistics blocks": PARTS, "too_coarse associations": SEARCH},
+    "Block": {"group cases non_cases": BOTH, "mean_risk": SEARCH},
+    "Statistics": {
+        "from_blocks auroc auprc max_f brier expected intercept slope centred_intercept correlation": SEARCH
+    },
+    "Statistic": {"value se reason": SEARCH},
+    "Piece": {
+        "levels n events": PROGRAM,
+        "models": "holds no count, and is weighted to the piece's rounded counts; nothing attacks it",
+    },
+    "PairedError": {"models": NO_PATIENTS, "se": NOT_ATTACKED},
+}
+
+
+def audited_fields():
+    return {(model, field) for model, groups in FIELDS.items() for names in groups for field in names.split()}
