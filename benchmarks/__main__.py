@@ -97,9 +97,20 @@ class Bench:
                     f"{ours:,} rows against {int(rows):,}"
                 )
 
+    def evaluate(self):
+        persons, file = round(3_000_000 * self.options.scale), self.scratch / "predictions.parquet"
+        timed(sys.executable, "-m", "benchmarks.sklearn_loop", "write", file, persons, self.options.seed)
+        columns = "--outcome", "outcome", "--risk", "risk", "--person", "person"
+        cost = timed(BIN / "site-runner", "evaluate", file, *columns, "--bootstraps", 100, "--json")
+        ours, theirs = map(float, timed(sys.executable, "-m", "benchmarks.sklearn_loop", "time", file).out.split())
+        print(
+            f"evaluate, 100 bootstraps, {persons:,} persons: {cost}, 1/{theirs / cost.cpu:.0f} of the {theirs:.0f} s CPU "
+            f"of a scikit-learn loop; the three metrics and their bootstraps alone {ours:.2f} s, 1/{theirs / ours:.0f}"
+        )
+
 
 def main():
-    cases = ["execute", "cohort"]
+    cases = ["execute", "cohort", "evaluate"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"any of: {', '.join(cases)}")
     parser.add_argument("--scale", type=float, default=1, help="a factor on the number of persons")

@@ -81,7 +81,7 @@ class SiteView:
             return None
         if_right = metrics.auroc_if_right(self.table)
         # Blocks hide the ranking inside them. What that takes from the observed AUROC is given back to the expected.
-        hidden = auroc.value - metrics.area_under_roc(self.table.cases, self.table.non_cases)
+        hidden = auroc.value - metrics.auroc(self.table).value
         return if_right and min(if_right + max(hidden, 0), 1)
 
 
@@ -176,5 +176,7 @@ def _differences(first: Comparison, second: Comparison) -> Estimates:
         step = 10.0 ** -Digits(min(released.events, released.n - released.events)).auroc_decimals
         errors = (pair.se for pair in released.comparisons if pair.models == (first.model, second.model))
         se = next(errors, None)
-        found[site] = Estimate(one.value - other.value, se and _with_rounding(se, step, step))
+        # A site releases no paired error for a score with few levels. Taking the two as independent errs wide.
+        se = math.hypot(one.se or 0, other.se or 0) if se is None else _with_rounding(se, step, step)
+        found[site] = Estimate(one.value - other.value, se)
     return found

@@ -78,7 +78,7 @@ def gather(package: Package, results: Iterable[SignedResult]) -> Network:
         )
     sites: dict[str, SignedResult] = {}
     superseded = []
-    for signed in sorted(distinct, key=lambda signed: (signed.result.site.casefold(), signed.result.sequence)):
+    for signed in sorted(distinct, key=lambda signed: (_in_natural_order(signed.result.site), signed.result.sequence)):
         if earlier := sites.get(signed.result.site):
             if earlier.result.sequence == signed.result.sequence:
                 raise TrustError(
@@ -88,3 +88,8 @@ def gather(package: Package, results: Iterable[SignedResult]) -> Network:
             superseded.append(earlier)
         sites[signed.result.site] = signed
     return Network(package, sites, superseded)
+
+
+def _in_natural_order(name: str) -> str:
+    """Site 2 comes before Site 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(80), name.casefold())

@@ -11,6 +11,9 @@ from models.scoring import Floats, expit, logit
 
 _CLIP = 1e-8
 _MOST_STEPS = 200
+# A step this small is the last: what is left after it is about its square.
+_CLOSE_ENOUGH = 1e-6
+_ROUGH_CELLS = 20_000
 
 
 @dataclass(frozen=True)
@@ -68,22 +71,42 @@ def _line(sample: Sample, values: Floats, offset: Floats) -> Fit | None:
 
 
 def _fit(sample: Sample, design: Floats, offset: Floats) -> Fit | None:
-    """Maximum likelihood by Newton's method. The first row of the design is the constant."""
+    """By maximum likelihood. The first row of the design is the constant."""
     cases, rows = sample.cases, sample.cases + sample.non_cases
-    coefficients = np.zeros(len(design))
-    coefficients[0] = math.log(cases.sum() / sample.non_cases.sum()) - float(rows @ offset / rows.sum())
+    start = np.zeros(len(design))
+    start[0] = math.log(cases.sum() / sample.non_cases.sum()) - float(rows @ offset / rows.sum())
+    if len(rows) > 10 * _ROUGH_CELLS:
+        # A fit to runs of neighbouring risks costs little, and leaves one or two steps on all of them.
+        runs = np.arange(0, len(rows), len(rows) // _ROUGH_CELLS)
+        sizes = np.add.reduceat(rows, runs)
+        rough_design, rough_offset = (np.add.reduceat(part * rows, runs, axis=-1) / sizes for part in (design, offset))
+        rough = _newton(np.add.reduceat(cases, runs), sizes, rough_design, rough_offset, start)
+        start = rough[0] if rough else start
+    found = _newton(cases, rows, design, offset, start)
+    if found is None:
+        return None
+    coefficients, covariance, fitted = found
+    return Fit(coefficients, _by_person(sample, design, fitted, covariance))
+
+
+def _newton(
+    cases: Floats, rows: Floats, design: Floats, offset: Floats, start: Floats
+) -> tuple[Floats, Floats, Floats] | None:
+    """The coefficients, their covariance and the fitted risks."""
+    coefficients, observed = start, design @ cases
     for _ in range(_MOST_STEPS):
         fitted = expit(coefficients @ design + offset)
+        expected = rows * fitted
         try:
-            covariance = np.linalg.inv((design * (rows * fitted * (1 - fitted))) @ design.T).astype(np.float64)
+            covariance = np.linalg.inv((design * (expected * (1 - fitted))) @ design.T).astype(np.float64)
         except np.linalg.LinAlgError:
             return None
-        score = design @ (cases - rows * fitted)
+        score = observed - design @ expected
         step = covariance @ score
-        if abs(step @ score) < 1e-14:
-            return Fit(coefficients + step, _by_person(sample, design, fitted, covariance))
+        if abs(step).max() < _CLOSE_ENOUGH:
+            return coefficients + step, covariance, fitted
         # Far from the peak a full step overshoots, so none moves the typical row's log odds by more than 1.
-        coefficients += step / max(1, math.sqrt(rows @ (step @ design) ** 2 / rows.sum()))
+        coefficients = coefficients + step / max(1, math.sqrt(rows @ np.square(step @ design) / rows.sum()))
     return None
 
 

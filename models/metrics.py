@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from models.samples import Sample, SortedRows
+from models.samples import Sample, SortedRows, Wholes
 from models.scoring import Floats
 
 
@@ -21,19 +21,28 @@ def share_estimate(share: float, of: float) -> Estimate:
     return Estimate(share, math.sqrt(max(share * (1 - share), 0) / of))
 
 
-def area_under_roc(cases: Floats, non_cases: Floats) -> float:
-    """Of counts from the lowest risk to the highest. Ties count half."""
-    return float(cases @ (np.cumsum(non_cases) - non_cases / 2) / (cases.sum() * non_cases.sum()))
+class Ranking:
+    """Counts from the lowest risk to the highest, reduced to the risks that hold a case, which alone shape the curves."""
 
+    def __init__(self, cases: Floats, non_cases: Floats, holding: Wholes | None = None) -> None:
+        """`holding` lists the positions that may hold a case, if the caller knows them."""
+        holding = np.flatnonzero(cases) if holding is None else holding
+        up_to = np.cumsum(non_cases)
+        self._cases, self._tied, self._all_non_cases = cases[holding], non_cases[holding], float(up_to[-1])
+        self._above = self._all_non_cases - up_to[holding]
+        self._found = np.cumsum(self._cases[::-1])[::-1]
+        self._alerts = self._found + self._above + self._tied
 
-def average_precision(cases: Floats, non_cases: Floats) -> float:
-    found, alerts = np.cumsum(cases[::-1]), np.cumsum((cases + non_cases)[::-1])
-    return min(float(cases[::-1] @ (found / np.maximum(alerts, 1e-300)) / found[-1]), 1.0)
+    def area_under_roc(self) -> float:
+        """Ties count half."""
+        wrong = float(self._cases @ (self._above + self._tied / 2) / (self._found[0] * self._all_non_cases))
+        return min(max(1 - wrong, 0.0), 1.0)
 
+    def average_precision(self) -> float:
+        return min(float(self._cases @ (self._found / np.maximum(self._alerts, 1e-300)) / self._found[0]), 1.0)
 
-def best_f(cases: Floats, non_cases: Floats, beta: float) -> float:
-    found, alerts = np.cumsum(cases[::-1]), np.cumsum((cases + non_cases)[::-1])
-    return min(float(((1 + beta**2) * found / (beta**2 * found[-1] + alerts)).max()), 1.0)
+    def best_f(self, beta: float) -> float:
+        return min(float((1 + beta**2) * (self._found / (beta**2 * self._found[0] + self._alerts)).max()), 1.0)
 
 
 def auroc(sample: Sample) -> Estimate:
@@ -45,7 +54,9 @@ def auroc(sample: Sample) -> Estimate:
             value, _se_by_person(rows, np.where(rows.outcome, of_case[rows.level], of_non_case[rows.level]))
         )
     counts = [int(sample.case_rows.sum()), int(sample.non_case_rows.sum())]
-    return Estimate(value, _se(counts, [sample.case_rows @ of_case**2, sample.non_case_rows @ of_non_case**2]))
+    return Estimate(
+        value, _se(counts, [(sample.case_rows * of_case) @ of_case, (sample.non_case_rows * of_non_case) @ of_non_case])
+    )
 
 
 def auroc_difference(first: Sample, second: Sample) -> Estimate:
@@ -65,7 +76,7 @@ def _placements(sample: Sample) -> tuple[float, Floats, Floats]:
     """The AUROC, and how far a case and a non-case at each risk pull it."""
     cases, non_cases = sample.case_rows, sample.non_case_rows
     case_count, non_case_count = int(cases.sum()), int(non_cases.sum())
-    value = area_under_roc(sample.cases, sample.non_cases)
+    value = Ranking(sample.cases, sample.non_cases).area_under_roc()
     outranked = (np.cumsum(non_cases) - non_cases / 2) / non_case_count
     outranking = 1 - (np.cumsum(cases) - cases / 2) / case_count
     of_case = (outranked - value) / (case_count * math.sqrt(sample.case_weight))
@@ -87,18 +98,20 @@ def _se(counts: list[int], sums: list[Any]) -> float | None:
 
 def auprc(sample: Sample) -> Estimate:
     """Average precision. Its standard error is a rough one, as of a share of the cases."""
-    return share_estimate(average_precision(sample.cases, sample.non_cases), sample.cases.sum())
+    return share_estimate(Ranking(sample.cases, sample.non_cases).average_precision(), sample.cases.sum())
 
 
 def max_f(sample: Sample, beta: float) -> Estimate:
     """The best F-beta of any threshold. Its standard error is a rough one, as of a share of the cases."""
-    return share_estimate(best_f(sample.cases, sample.non_cases, beta), sample.cases.sum())
+    return share_estimate(Ranking(sample.cases, sample.non_cases).best_f(beta), sample.cases.sum())
 
 
 def brier(sample: Sample) -> Estimate:
-    errors, counts = np.append((1 - sample.risk) ** 2, sample.risk**2), np.append(sample.cases, sample.non_cases)
-    mean = float(counts @ errors / counts.sum())
-    return Estimate(mean, math.sqrt(counts @ (errors - mean) ** 2) / counts.sum())
+    sides = (sample.cases, np.square(1 - sample.risk)), (sample.non_cases, np.square(sample.risk))
+    rows = sample.cases.sum() + sample.non_cases.sum()
+    mean = float(sum(counts @ errors for counts, errors in sides) / rows)
+    mean_square = sum(counts @ np.square(errors) for counts, errors in sides) / rows
+    return Estimate(mean, math.sqrt(max(mean_square - mean**2, 0) / rows))
 
 
 def expected_events(sample: Sample) -> float:
@@ -114,4 +127,4 @@ def auroc_if_right(sample: Sample) -> float | None:
     """The AUROC that these rows would give if every risk were true: what their case mix allows."""
     rows = sample.cases + sample.non_cases
     cases, non_cases = rows * sample.risk, rows * (1 - sample.risk)
-    return area_under_roc(cases, non_cases) if cases.any() and non_cases.any() else None
+    return Ranking(cases, non_cases).area_under_roc() if cases.any() and non_cases.any() else None

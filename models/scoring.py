@@ -83,8 +83,12 @@ def factors(term: str) -> list[str]:
 
 
 def expit(values: Floats) -> Floats:
+    # In place, since new arrays of millions of values cost as much as the arithmetic.
+    result = np.array(values, dtype=np.float64)
     with np.errstate(over="ignore"):
-        return np.asarray(1 / (1 + np.exp(-values)))
+        np.exp(np.negative(result, out=result), out=result)
+    result += 1
+    return np.reciprocal(result, out=result)
 
 
 def logit(risks: Floats) -> Floats:

@@ -42,7 +42,7 @@ class Predictions:
 
     def outcomes(self, column: str) -> Flags:
         values = self._table[column_key(column)]
-        if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+        if values.type in (pa.bool_(), pa.float64()) or pa.types.is_integer(values.type):
             numbers = values.to_numpy()
             self._require(column, (numbers == 0) | (numbers == 1), "0 or 1")
             return np.asarray(numbers == 1)

@@ -32,6 +32,7 @@ class _Line:
     marks: Sequence[_Mark | None] = ()  # one for each panel
     site: int | None = None
     bold: bool = False
+    remark: str = ""
 
 
 def of_sites(comparison: Comparison) -> Figure:
@@ -41,7 +42,7 @@ def of_sites(comparison: Comparison) -> Figure:
         for measure, synthesis in syntheses.items():
             estimate = view.estimate(measure) if view else None
             marks.append(_site_mark(synthesis, site) or (_Mark(estimate.value, None, "apart") if estimate else None))
-        lines.append(_Line(short(site), marks, position))
+        lines.append(_Line(short(site), marks, position, remark="" if view else "too few"))
     return _forest([*lines, *_pooled_lines(list(syntheses.values()))], list(syntheses))
 
 
@@ -85,7 +86,7 @@ def _forest(lines: Sequence[_Line], measures: Sequence[str], title: str = "", la
     figure = Figure((WIDTH, height))
     pitch, bottom, tall = (1 - labels) / len(measures), 0.45 / height, _ROW * (len(lines) + 1) / height
     # With one or two panels there is room to write the intervals out.
-    written = 0.055 if len(measures) > 2 else 0.165
+    written = {1: 0.22, 2: 0.165}.get(len(measures), 0.055)
     for panel, measure in enumerate(measures):
         axes = figure.add_axes((labels + panel * pitch, bottom, pitch - written - 0.025, tall))
         axes.set_ylim(len(lines) - 0.4, -1.4)
@@ -101,6 +102,8 @@ def _forest(lines: Sequence[_Line], measures: Sequence[str], title: str = "", la
             style |= {"transform": in_row, "gid": None if line.site is None else str(line.site)}
             if not panel:
                 axes.text(-(labels - 0.005) / (pitch - written - 0.025), row, line.label, **style)
+            if line.remark and not panel:
+                axes.text(1.03, row, line.remark, size=8.5, color=QUIET, **style)
             if mark := marks.get(row):
                 _draw(axes, row, mark, style["gid"])
                 axes.text(1.03, row, _text(mark, measure, len(measures) < 3), size=8.5, **style)

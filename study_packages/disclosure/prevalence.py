@@ -1,8 +1,9 @@
 """Shares of rows, on a grid so coarse that each point stands for at least a minimum cell."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from study_packages.disclosure.policy import Policy, significant
 from study_packages.results import Prevalence, ReleasedShare
 
 _DISTINCT_FOR_MEAN = 20
+_FIRST_ROWS = 2_000
 
 
 def grid_points(n: int, min_cell: int) -> int:
@@ -21,7 +23,7 @@ def grid_points(n: int, min_cell: int) -> int:
 def has_many_values(values: Floats) -> bool:
     if not (np.abs(values - 0.5) != 0.5).any():  # only 0 and 1
         return False
-    return any(len(np.unique(some)) > _DISTINCT_FOR_MEAN for some in (values[:2000], values))
+    return any(len(np.unique(some)) > _DISTINCT_FOR_MEAN for some in (values[:_FIRST_ROWS], values))
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,11 @@ class Shares:
             return "few"
         if point >= grid - 1 or not self.policy.covers(self.person[~holders]):
             return "nearly_all"
-        if any(_is_a_range_of_risk(side, risk) for risk in self.risks for side in (holders, ~holders)):
-            return "withheld"
-        if any(_is_made_of_levels(holders, level) for level in self.levels):
+        tests: list[tuple[Callable[[Flags, Any], bool], Flags, Any]]
+        tests = [(_is_a_range_of_risk, side, risk) for risk in self.risks for side in (holders, ~holders)]
+        tests += [(_is_made_of_levels, holders, level) for level in self.levels]
+        # What fails for the first rows fails for all, which nearly always spares a pass over the rest.
+        if any(all(test(side[:rows], values[:rows]) for rows in (_FIRST_ROWS, None)) for test, side, values in tests):
             return "withheld"
         return point / grid
 
@@ -60,7 +64,7 @@ class Shares:
 def _is_a_range_of_risk(side: Flags, risk: Floats) -> bool:
     """Such a share would add a border to the block table."""
     own = risk[side]
-    return int(np.count_nonzero((risk >= own.min()) & (risk <= own.max()))) == len(own)
+    return not len(own) or int(np.count_nonzero((risk >= own.min()) & (risk <= own.max()))) == len(own)
 
 
 def _is_made_of_levels(holders: Flags, level: Wholes) -> bool:

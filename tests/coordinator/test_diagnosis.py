@@ -114,7 +114,7 @@ def test_a_network_is_set_against_the_model_and_its_development_data():
     rng = np.random.default_rng(3)
     study, prevalences = random_study(rng)
     model = study.models["model"]
-    truth = LinearModel(intercept=model.intercept + 1.5, terms=model.terms | {"x1": -model.terms["x1"]})
+    truth = LinearModel(intercept=model.intercept - 1, terms=model.terms | {"x1": -model.terms["x1"]})
     written = study.to_written()
     written["models"]["model"]["development"] = {
         "prevalence": {"x0": 0.9, "x2": prevalences["x2"]},
