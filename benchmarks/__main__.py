@@ -104,8 +104,9 @@ class Bench:
         cost = timed(BIN / "site-runner", "evaluate", file, *columns, "--bootstraps", 100, "--json")
         ours, theirs = map(float, timed(sys.executable, "-m", "benchmarks.sklearn_loop", "time", file).out.split())
         print(
-            f"evaluate, 100 bootstraps, {persons:,} persons: {cost}, 1/{theirs / cost.cpu:.0f} of the {theirs:.0f} s CPU "
-            f"of a scikit-learn loop; the three metrics and their bootstraps alone {ours:.2f} s, 1/{theirs / ours:.0f}"
+            f"evaluate, 100 bootstraps, {persons:,} persons: {cost}, 1/{theirs / cost.cpu:.0f} of the "
+            f"{theirs:.0f} s CPU of a scikit-learn loop; the three metrics and their bootstraps alone "
+            f"{ours:.2f} s, 1/{theirs / ours:.0f}"
         )
 
 

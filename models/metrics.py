@@ -22,7 +22,7 @@ def share_estimate(share: float, of: float) -> Estimate:
 
 
 class Ranking:
-    """Counts from the lowest risk to the highest, reduced to the risks that hold a case, which alone shape the curves."""
+    """Counts from the lowest risk to the highest, reduced to the risks that hold a case, which shape the curves."""
 
     def __init__(self, cases: Floats, non_cases: Floats, holding: Wholes | None = None) -> None:
         """`holding` lists the positions that may hold a case, if the caller knows them."""

@@ -26,7 +26,7 @@ Reason = Literal["too_few", "too_coarse", "one_block", "few_levels", "undefined"
 
 REASONS: dict[str, str] = {
     "too_few": "too few persons with the outcome, or without it, for any number to be released",
-    "too_coarse": "the released groups are too coarse to give this value without bias",
+    "too_coarse": "the released groups are too coarse to be sure of this value",
     "one_block": "the score has few levels, and all rows fall in one released group",
     "few_levels": "the score has so few levels that this value could give their counts away",
     "undefined": "the data do not define it",
@@ -115,7 +115,7 @@ class Decile:
 class ModelResult(Definition):
     statistics: Statistics
     blocks: Annotated[tuple[Block, ...], Field(min_length=1, max_length=100)]
-    too_coarse: tuple[tuple[Measure, ...], ...] = ()  # for each threshold, what the blocks would give wrongly
+    too_coarse: tuple[tuple[Measure, ...], ...] = ()  # for each threshold, what the blocks could give wrongly
     associations: dict[Name, Statistic] = {}
 
     def deciles(self) -> list[Decile]:

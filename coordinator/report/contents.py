@@ -72,15 +72,24 @@ class Section:
         return found
 
     def thresholds(self, view: SiteView) -> list[dict[str, Any]]:
-        """From the blocks. A measure that they would give wrongly is None, and is named under `too_coarse`."""
+        """From the blocks. A measure that they would give wrongly is None, and is named under `too_coarse`,
+        with the range in which it must lie under `bounds`.
+        """
         levels = self.evidence.study.thresholds(self.model)
         alerts, rows = Alerts.at(view.table, np.array(levels)), []
         for position, (level, coarse) in enumerate(zip(levels, view.model.too_coarse, strict=True)):
+            bounds = {name: span for name, span in Alerts.bounds(view.table, level).items() if name in coarse}
             measures = alerts.measures(position).items()
             values: dict[str, Any] = {
                 name: item.value if item and name not in coarse else None for name, item in measures
             }
             rows.append(
-                {"threshold": level, "alert_rate": float(alerts.rate[position]), **values, "too_coarse": coarse}
+                {
+                    "threshold": level,
+                    "alert_rate": float(alerts.rate[position]),
+                    **values,
+                    "too_coarse": coarse,
+                    "bounds": bounds,
+                }
             )
         return rows

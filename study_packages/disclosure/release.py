@@ -11,10 +11,11 @@ from phenotypes.vocabulary import Resolution
 from study_packages.disclosure.associations import released_association, sides_are_allowed
 from study_packages.disclosure.attrition import released_attrition
 from study_packages.disclosure.blocks import block_table
+from study_packages.disclosure.coarseness import coarse_measures
 from study_packages.disclosure.pieces import Counts, released_totals
 from study_packages.disclosure.policy import Policy, significant
 from study_packages.disclosure.prevalence import Shares
-from study_packages.disclosure.statistics import LEVELS_FOR_ALL, coarse_measures, released_statistics
+from study_packages.disclosure.statistics import LEVELS_FOR_ALL, released_statistics
 from study_packages.disclosure.subgroups import released_pieces
 from study_packages.evaluation import Scored
 from study_packages.results import (
@@ -104,9 +105,11 @@ class _Analysis:
         study, sample, table, totals = self._study, self._scored.samples[model], self._tables[model], self._totals
         associated = study.associated_predictors(self._name, model) if "associations" in self._wanted else []
         return ModelResult(
-            statistics=released_statistics(sample, table, totals, study.measures, study.uncalibrated(model)),
+            statistics=released_statistics(
+                sample, table, totals, self._policy, study.measures, study.uncalibrated(model)
+            ),
             blocks=table.blocks,
-            too_coarse=tuple(coarse_measures(sample, table, totals, level) for level in study.thresholds(model)),
+            too_coarse=tuple(coarse_measures(table, self._policy, level) for level in study.thresholds(model)),
             associations={name: self._association(model, name) for name in associated},
         )
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from models import calibration, metrics
 from models.bootstrap import bootstrap
-from models.decisions import Alerts, Measure
 from models.metrics import Estimate
 from models.samples import Sample
 from study_packages.disclosure.blocks import Table
+from study_packages.disclosure.coarseness import may_be_biased, possible_samples
 from study_packages.disclosure.pieces import Counts
-from study_packages.disclosure.policy import significant
+from study_packages.disclosure.policy import Policy, significant
 from study_packages.measures import Measures
 from study_packages.results import Reason, Statistic, Statistics, centre_of, table_sample
 
@@ -54,7 +54,7 @@ class Digits:
 
 
 def released_statistics(
-    sample: Sample, table: Table, totals: Counts, measures: Measures, uncalibrated: Reason | None = None
+    sample: Sample, table: Table, totals: Counts, policy: Policy, measures: Measures, uncalibrated: Reason | None = None
 ) -> Statistics:
     """`uncalibrated` is the reason, if there is one, why only discrimination is measured."""
     exact = sample.weighted_to(*totals)
@@ -64,23 +64,25 @@ def released_statistics(
     # The line is centred on the expected events as they are released, so that the coordinator knows the centre.
     centre = 0.0 if uncalibrated else centre_of(significant(metrics.expected_events(source), 3), totals.n)
     shown, correlation = _estimates(source, measures.beta, centre, not uncalibrated)
-    true = _estimates(exact, measures.beta, centre, not uncalibrated)[0] if from_blocks else shown
-    if table.hidden_levels >= _LEVELS_FOR_AUROC and (auroc := shown.get("auroc")) and (true_auroc := true["auroc"]):
-        shown = shown | {"auroc": replace(auroc, value=true_auroc.value)}
+    alternatives = possible_samples(table, policy) if from_blocks else ()
+    possible = [_estimates(item, measures.beta, centre, not uncalibrated)[0] for item in alternatives]
+    exact_auroc = table.hidden_levels >= _LEVELS_FOR_AUROC
+    if from_blocks and exact_auroc and (auroc := shown.get("auroc")):
+        shown["auroc"] = replace(auroc, value=metrics.auroc(exact).value)
     errors = {name: item.se for name, item in shown.items() if item and name in _WITH_OWN_ERROR}
     if measures.bootstraps and source.has_both_outcomes:
         spreads = bootstrap(source, measures.bootstraps, measures.seed, measures.beta)
         errors = {name: spread.se for name, spread in spreads.items()} | errors
 
     def released(name: str) -> Statistic:
-        estimate, true_estimate = shown.get(name), true.get(name)
+        estimate = shown.get(name)
         if uncalibrated and name not in _DISCRIMINATION:
             return Statistic(reason=uncalibrated)
         if from_blocks and len(table.blocks) == 1 and all(totals) and name in ("auroc", "slope", "centred_intercept"):
             return Statistic(reason="one_block")
         if estimate is None:
             return Statistic(reason="undefined")
-        if is_biased(estimate, true_estimate):
+        if not (name == "auroc" and exact_auroc) and may_be_biased(estimate, (item.get(name) for item in possible)):
             return Statistic(reason="too_coarse")
         se = errors.get(name)
         return Statistic(value=digits.rounded(name, estimate.value), se=None if se is None else significant(se, 2))
@@ -113,15 +115,3 @@ def _estimates(sample: Sample, beta: float, centre: float, calibrated: bool) -> 
             covariance = line.covariance[0, 1] + centre * line.covariance[1, 1]
             correlation = float(np.clip(covariance / ((slope.se or math.inf) * (centred.se or math.inf)), -1, 1))
     return found, correlation
-
-
-def is_biased(estimate: Estimate, exact: Estimate | None) -> bool:
-    """Whether a value from the blocks is further from the exact one than half its standard error."""
-    return exact is None or abs(estimate.value - exact.value) > (exact.se or 0) / 2 + 1e-12
-
-
-def coarse_measures(sample: Sample, table: Table, totals: Counts, threshold: float) -> tuple[Measure, ...]:
-    """The measures at a threshold that the blocks would give wrongly."""
-    samples = table_sample(table.blocks), sample.weighted_to(*totals)
-    shown, exact = (Alerts.at(item, np.array([threshold])).measures(0) for item in samples)
-    return tuple(name for name, estimate in shown.items() if estimate and is_biased(estimate, exact[name]))

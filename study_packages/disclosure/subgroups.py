@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from models.samples import Sample
-from study_packages.disclosure.blocks import Table, mean_risk
+from study_packages.disclosure.blocks import Levels, Table
 from study_packages.disclosure.pieces import Counts, Ladder, merge
 from study_packages.disclosure.policy import Policy
 from study_packages.disclosure.statistics import LEVELS_FOR_ALL, released_statistics
@@ -64,6 +64,6 @@ def _statistics(
     assert part.rows
     # Subgroups add up to the whole, so where its statistics must come from blocks, theirs must too.
     hidden = len(part.risk) - 1 if whole.hidden_levels >= LEVELS_FOR_ALL else 0
-    mean = mean_risk(part, 0, len(part.rows.level), policy, rounded=True)
-    block = Block(group=1, cases=counts.cases, non_cases=counts.non_cases, mean_risk=mean)
-    return released_statistics(part, Table((block,), hidden), counts, study.measures, uncalibrated)
+    levels = Levels.between(part, 0, len(part.rows.level), policy)
+    block = Block(group=1, cases=counts.cases, non_cases=counts.non_cases, mean_risk=levels.mean(policy, rounded=True))
+    return released_statistics(part, Table((block,), (levels,), hidden), counts, policy, study.measures, uncalibrated)

@@ -1,16 +1,20 @@
 import numpy as np
 import pytest
 
+from models.decisions import Alerts
 from models.samples import Sample
+from models.scoring import expit
+from models.summaries import summary
 from phenotypes.extraction import Entries
 from study_packages.disclosure.attrition import released_attrition
-from study_packages.disclosure.blocks import block_table, mean_risk
+from study_packages.disclosure.blocks import Levels, block_table
+from study_packages.disclosure.coarseness import coarse_measures
 from study_packages.disclosure.pieces import released_totals
 from study_packages.disclosure.policy import Policy
 from study_packages.disclosure.prevalence import Shares
-from study_packages.disclosure.statistics import released_statistics
+from study_packages.disclosure.statistics import Digits, released_statistics
 from study_packages.measures import Measures
-from study_packages.results import ModelResult
+from study_packages.results import ModelResult, table_sample
 from study_packages.study import Study
 from tests.support.clinic import STUDY, plain
 
@@ -21,7 +25,7 @@ def released(risk, outcome, policy, person=None):
     person = np.arange(len(risk)) if person is None else person
     totals, sample = released_totals(outcome, person, policy), Sample.of(risk, outcome, person)
     table = block_table(sample, totals, policy)
-    return ModelResult(statistics=released_statistics(sample, table, totals, Measures()), blocks=table.blocks)
+    return ModelResult(statistics=released_statistics(sample, table, totals, policy, Measures()), blocks=table.blocks)
 
 
 def levels(*counts):
@@ -76,8 +80,8 @@ def test_many_rows_of_few_persons_are_too_few():
 
 def test_a_rare_risk_does_not_show_in_its_blocks_mean():
     sample = Sample.of(*levels((0.1, 20, 20), (0.9, 1, 2)))
-    assert mean_risk(sample, 0, 43, EXACT, False) == 0.1
-    assert mean_risk(Sample.of(*levels((0.1, 4, 4), (0.3, 1, 2))), 0, 11, EXACT, False) == 0.2
+    assert Levels.between(sample, 0, 43, EXACT).mean(EXACT, False) == 0.1
+    assert Levels.between(Sample.of(*levels((0.1, 4, 4), (0.3, 1, 2))), 0, 11, EXACT).mean(EXACT, False) == 0.2
 
 
 def test_a_coarse_score_gets_statistics_from_its_blocks_unless_they_would_be_wrong():
@@ -136,3 +140,46 @@ def test_only_a_predictor_with_many_values_gets_a_mean():
         return Shares(np.arange(420), 420, EXACT).prevalence(np.arange(420.0) % distinct).mean
 
     assert (mean(20), mean(21)) == (None, 10)
+
+
+def random_rows(rng, coarse):
+    log_odds = rng.normal(rng.uniform(-3.5, -1), 1, int(np.exp(rng.uniform(5.5, 10))))
+    if coarse:
+        step = rng.uniform(0.6, 2)
+        log_odds = (log_odds / step).round() * step
+    return expit(log_odds), rng.random(len(log_odds)) < expit(log_odds * rng.uniform(0.6, 1.2))
+
+
+def test_a_statistic_from_blocks_is_within_half_a_standard_error_or_withheld():
+    rng, shown, withheld = np.random.default_rng(1), 0, 0
+    for _ in range(300):
+        risk, outcome = random_rows(rng, coarse=True)
+        if released_totals(outcome, np.arange(len(risk)), EXACT):
+            statistics, exact = released(risk, outcome, EXACT).statistics, summary(Sample.of(risk, outcome), True)
+            digits = Digits(min(outcome.sum(), (~outcome).sum()))
+            for name, decimals in {
+                "auroc": digits.auroc_decimals,
+                "intercept": digits.fit_decimals,
+                "slope": digits.fit_decimals,
+            }.items():
+                if (item := getattr(statistics, name)).value is not None:
+                    assert abs(item.value - exact[name]) <= item.se / 2 * 1.05 + 10.0**-decimals / 2
+                shown, withheld = shown + (item.value is not None), withheld + (item.value is None)
+    assert min(shown, withheld) > 100
+
+
+@pytest.mark.parametrize("coarse", [False, True])
+def test_a_measure_at_a_threshold_is_close_or_withheld(coarse):
+    rng, errors = np.random.default_rng(2), []
+    for _ in range(200):
+        (risk, outcome), threshold = random_rows(rng, coarse), rng.uniform(0.05, 0.3)
+        if totals := released_totals(outcome, np.arange(len(risk)), EXACT):
+            table = block_table(sample := Sample.of(risk, outcome), totals, EXACT)
+            shown, exact = (
+                Alerts.at(item, np.array([threshold])).measures(0) for item in (table_sample(table.blocks), sample)
+            )
+            for name in shown.keys() - coarse_measures(table, EXACT, threshold):
+                if shown[name] and exact[name] and exact[name].se:
+                    errors.append(abs(shown[name].value - exact[name].value) / exact[name].se)
+    assert len(errors) > 300
+    assert np.percentile(errors, 99) <= 0.5
