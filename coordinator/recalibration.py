@@ -34,8 +34,8 @@ class Line:
         table = view.table
         new = float((table.cases + table.non_cases) @ expit(self.intercept + self.slope * log_odds(table.risk)))
         # The released total corrects for the rounding of each block's mean.
-        old = view.model.statistics.expected.value or expected_events(table)
-        return view.released.events / max(new * old / expected_events(table), 1e-300)
+        released, old = view.model.statistics.expected.value, expected_events(table)
+        return view.released.events / max(new * (released / old if released and old else 1), 1e-300)
 
 
 @dataclass(frozen=True)

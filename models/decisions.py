@@ -50,7 +50,7 @@ class Alerts:
 
     @classmethod
     def bounds(cls, table: Sample, threshold: float) -> dict[Measure, tuple[float, float]]:
-        """For a table of groups at their mean risks: the threshold cuts through one of the two whose means enclose it."""
+        """For groups at their mean risks: the threshold cuts through one of the two whose means enclose it."""
         above = int(np.searchsorted(table.risk, threshold))
         borders = np.append(table.risk, np.inf)[[max(above - 1, 0), min(above + 1, len(table.risk))]]
         most_and_fewest = cls.at(table, borders)

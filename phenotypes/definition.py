@@ -18,7 +18,7 @@ class MistakeError(ValueError):
     """What is wrong with a definition, and the keys that lead to it."""
 
     def __init__(self, cause: str, *place: str | int) -> None:
-        super().__init__(cause)
+        super().__init__(cause.encode(errors="replace").decode())  # it may quote half of a surrogate pair
         self.place: Place = place
 
     def inside(self, *outer: str | int) -> "MistakeError":

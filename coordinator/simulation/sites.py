@@ -228,8 +228,8 @@ class SimulatedSite:
             if empty := [name for name in cohorts if not found[name].num_rows]:
                 raise InputError(
                     f"In the rehearsal, the cohort '{empty[0]}' stays empty: nobody is left after "
-                    f"{emptying_rule(database, self._study, empty[0])}. Check that it does not contradict an "
-                    "earlier rule, and that its concept sets do not exclude all that they include."
+                    f"{emptying_rule(database, self._study, empty[0])}. It may contradict an earlier rule, or use a "
+                    "concept set that excludes all that it includes; or else the simulator cannot make such records."
                 )
 
 

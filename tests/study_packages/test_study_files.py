@@ -21,6 +21,7 @@ MISTAKES = {
     "unknown person value": ("person: age", "person: agee", "line 12 (predictors.age.person): unknown value 'agee'; did you mean 'age'?"),
     "backward window": ("[-365, -1]", "[-1, -365]", "line 13 (predictors.history.days): the window ends before it starts; did you mean [-365, -1]?"),
     "backward time at risk": ("[1, 30]", "[30, 1]", "line 17 (analyses.main.days): the window ends before it starts"),
+    "half a character": ("[1, 30]", '[1, "\\ud800"]', "line 17 (analyses.main.days): expected a whole number of days"),
     "half a day": ("[1, 30]", "[0.5, 30]", "line 17 (analyses.main.days): expected a whole number of days"),
     "leakage": ("[-365, -1]", "[-365, 1]", "line 13 (predictors.history): its window reaches into the time at risk of 'main'"),
     "no window": (", days: [-365, -1]", "", "line 13 (predictors.history): a predictor needs a window"),
