@@ -9,7 +9,8 @@ from pathlib import Path
 from coordinator.spreadsheets import csv_text
 from phenotypes.code_maps import CodeMap, read_code_map
 from phenotypes.concept_sets import CodeMapping, ConceptSet
-from phenotypes.databases.duckdb import open_database
+from phenotypes.databases.base import Access
+from phenotypes.databases.opening import open_database
 from phenotypes.definition import unknown
 from phenotypes.errors import InputError
 from study_packages.files import json_bytes, write_file
@@ -37,10 +38,10 @@ def map_ccsr(
 ) -> list[str]:
     """Writes the concept sets and the audit, and returns the audit's totals in words."""
     categories = read_ccsr(file)
-    with open_database(vocabulary, schema) as database:
+    with open_database(Access(database=vocabulary, cdm_schema=schema)) as database:
         code_map = read_code_map(database, _VOCABULARY, descendants)
     if not code_map.names:
-        raise InputError(f"{vocabulary} maps no {_VOCABULARY} code. Download the vocabulary with {_VOCABULARY} in it.")
+        raise InputError(f"No {_VOCABULARY} code is mapped in {database.where}. Download the vocabulary with it.")
     mapped = MappedCcsr(categories, code_map, descendants, chosen)
     mapped.write(out, file.name)
     return mapped.totals()

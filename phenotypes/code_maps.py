@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from phenotypes.databases.duckdb import Database
+from phenotypes.databases.base import Database
 from phenotypes.sql.plan import Plan
 from phenotypes.vocabulary import VersionQueries
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from phenotypes import english
 from phenotypes.cohorts import Cohort, Definitions
 from phenotypes.criteria import Limit
-from phenotypes.databases.duckdb import Database
+from phenotypes.databases.base import Database
 from phenotypes.extraction import Progress
 from phenotypes.sql.cohorts import CohortCompiler
 from phenotypes.sql.expressions import Query
@@ -24,7 +24,7 @@ def run_cohorts(
         for done, stage in enumerate(stages):
             progress(done, len(stages), stage.purpose)
             database.run(stage)
-        return {name: database.fetch_table(_laid_out(name, table)) for name, table in tables.items()}
+        return dict(zip(tables, database.fetch_tables([_laid_out(*item) for item in tables.items()]), strict=True))
 
 
 def _laid_out(name: str, cohort: sa.TableClause) -> Query:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenotypes.cohorts import Definitions
-from phenotypes.databases.duckdb import Columns, Database
+from phenotypes.databases.base import Columns, Database
 from phenotypes.populations import Population
 from phenotypes.predictors import CohortPredictor, EventPredictor, PersonPredictor, Predictor
 from phenotypes.sql.cohorts import CohortCompiler
@@ -118,12 +118,13 @@ class Extraction:
                 progress(next(done), total, stage.purpose)
                 database.run(stage)
             progress(next(done), total, "Computing predictors")
-            index = database.fetch(self._persons)
-            columns = self._predictor_columns(index, [database.fetch(query) for query in self._events])
+            fetched = database.fetch_each([self._persons, *self._events, *self._populations.values()])
+            index = next(fetched)
+            columns = self._predictor_columns(index, [next(fetched) for _ in self._events])
             rows = {}
-            for population, query in self._populations.items():
+            for population in self._populations:
                 progress(next(done), total, f"Following {population.target} for {population.outcome}")
-                rows[population] = _rows(database.fetch(query), len(population.steps()), index, columns, self._traits)
+                rows[population] = _rows(next(fetched), len(population.steps()), index, columns, self._traits)
             return Extract(rows, self._vocabulary.run(database))
 
     def _predictor_columns(self, index: Columns, events: list[Columns]) -> dict[str, _Sparse]:

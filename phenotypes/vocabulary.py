@@ -9,7 +9,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from phenotypes.concept_sets import ConceptSet
-from phenotypes.databases.duckdb import Database
+from phenotypes.databases.base import Database
 from phenotypes.sql.cohorts import CohortCompiler
 from phenotypes.sql.expressions import Query, among, one_if
 from phenotypes.sql.plan import Plan

@@ -12,7 +12,11 @@ app = terminal.new_app(
     "Run signed studies on this site's OMOP database. Only aggregates leave, and only when you send them."
 )
 PackageFile = Annotated[Path, Argument(metavar="PACKAGE", help="The .study file from the coordinator.")]
-DatabaseOption = Annotated[str, Option(metavar="DB", help="A DuckDB file, or a folder of Parquet or CSV tables.")]
+DatabaseOption = Annotated[
+    str,
+    Option(metavar="DB", help="A postgresql:// URL, a DuckDB or SQLite file, or a folder of Parquet or CSV tables."),
+]
+VocabularySchema = Annotated[str | None, Option(metavar="NAME", help="The vocabulary's schema, if it has its own.")]
 
 
 @app.command()
@@ -22,6 +26,12 @@ def init(
     trust: Annotated[list[Path], Option(metavar="COORDINATOR.pub", help="A coordinator whose studies may run here.")],
     min_cell: Annotated[int, Option(metavar="N", min=1, help="The smallest count that may leave.")] = 11,
     schema: terminal.SchemaOption = None,
+    vocabulary_schema: VocabularySchema = None,
+    threads: Annotated[int | None, Option(metavar="N", help="The most threads that a run may use.")] = None,
+    memory_gb: Annotated[float | None, Option(metavar="X", help="The most memory, beyond which a run spills.")] = None,
+    statement_seconds: Annotated[
+        float | None, Option(metavar="X", help="The longest that one statement may run.")
+    ] = None,
     country: Annotated[
         str | None, Option(metavar="TEXT", help="Describes the site in reports, as do the next three.")
     ] = None,
@@ -39,17 +49,12 @@ def init(
     coordinators = [read_identity(file, "coordinator") for file in trust]
     description = {"country": country, "setting": setting, "data": data, "years": years}
     secret = terminal.new_passphrase(passphrase, home.passphrase_variable)
+    options: dict[str, object] = {"cdm_schema": schema, "vocabulary_schema": vocabulary_schema, "min_cell": min_cell}
+    options |= {"threads": threads, "memory_gb": memory_gb, "statement_seconds": statement_seconds}
     identity = home.set_up(
-        site,
-        database,
-        coordinators,
-        secret,
-        cdm_schema=schema,
-        min_cell=min_cell,
-        simulated=simulated,
-        description=description,
+        site, database, coordinators, secret, simulated=simulated, description=description, **options
     )
-    if not Path(found := home.settings().database).exists():
+    if "://" not in (found := home.settings().database) and not Path(found).exists():
         tell(f"There is nothing at {found} yet. If that is a mistake, correct {home.path / 'settings.json'}.")
     say(f"Made the home of {identity.name} in {home.path}.\nFingerprint: {identity.fingerprint}")
     for coordinator in coordinators:
@@ -131,13 +136,16 @@ def cohort(
     database: DatabaseOption,
     out: Annotated[Path, Option(metavar="FILE.parquet", help="The patient rows to write.")],
     schema: terminal.SchemaOption = None,
+    vocabulary_schema: VocabularySchema = None,
 ) -> None:
     """Build cohorts for local use. It needs no home."""
+    from phenotypes.databases.base import Access
     from phenotypes.errors import InputError
     from site_runner.local_cohorts import write_cohorts
 
+    access = Access(database=database, cdm_schema=schema, vocabulary_schema=vocabulary_schema)
     with terminal.progress() as progress:
-        written = write_cohorts(files, database, out, schema, progress)
+        written = write_cohorts(files, access, out, progress)
     for name, rows in written.rows.items():
         say(f"{name}: {rows:,} rows")
     if written.failures:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from phenotypes.databases.duckdb import open_database
+from phenotypes.databases.opening import open_database
 from phenotypes.definition import unknown
 from phenotypes.errors import InputError
 from phenotypes.extraction import Progress
@@ -67,7 +67,7 @@ def execute(
         run.log(f"Verified {package.study.name} {package.study.version}, digest {package.digest}")
         withheld = _withheld(package.study, withhold)
         key = home.private_key(ask_passphrase)
-        with open_database(settings.database, settings.cdm_schema, run.path) as database:
+        with open_database(settings, run.path) as database:
             extract = package.study.extraction().run(database, logged)
         scored = score(package.study, extract.rows)
         exact_file = run.save_exact(package.study, scored)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from phenotypes.databases.duckdb import locate
-from phenotypes.definition import Definition
+from phenotypes.databases.base import Access
+from phenotypes.databases.opening import to_store
 from study_packages.documents import Document
 from study_packages.files import json_bytes
 from study_packages.homes import Home
@@ -16,10 +16,8 @@ from study_packages.study import DEFAULT_MIN_CELL, MinCell
 _SETTINGS_FILE = "settings.json"
 
 
-class Settings(Definition):
+class Settings(Access):
     format: Literal[1]
-    database: str
-    cdm_schema: str | None = None
     min_cell: MinCell = DEFAULT_MIN_CELL
     simulated: bool = False
     description: SiteDescription = SiteDescription()
@@ -33,7 +31,7 @@ class SiteHome(Home):
         self, name: str, database: str, trusted: Sequence[Identity], passphrase: str | None = None, **options: object
     ) -> Identity:
         """`options` are the further fields of `Settings`."""
-        written = {"format": 1, "database": str(locate(database)), **options}
+        written = {"format": 1, "database": to_store(database), **options}
         settings = Document("The site's settings", written).validated(Settings)
         return self.create(name, passphrase, trusted, {_SETTINGS_FILE: json_bytes(settings.model_dump())})
 

@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 from phenotypes.atlas import Importer
 from phenotypes.cohort_tables import run_cohorts
 from phenotypes.cohorts import Cohort, Definitions
-from phenotypes.databases.duckdb import Database, open_database
+from phenotypes.databases.base import Access, Database
+from phenotypes.databases.opening import open_database
 from phenotypes.errors import DatabaseError, InputError
 from phenotypes.extraction import Progress
 from study_packages.atlas_files import read_atlas_cohort
@@ -29,15 +30,13 @@ class Written:
     failures: dict[str, str] = field(default_factory=dict)
 
 
-def write_cohorts(
-    files: Sequence[Path], database: str, out: Path, schema: str | None = None, progress: Progress = lambda *_: None
-) -> Written:
+def write_cohorts(files: Sequence[Path], access: Access, out: Path, progress: Progress = lambda *_: None) -> Written:
     """Leaves `out` as it was if no definition succeeds."""
     if out.suffix.lower() != ".parquet":
         raise InputError(f"--out {out}: expected a file name that ends in .parquet.")
     written = Written()
     batches = list(_batches(files, written.failures))
-    with open_database(database, schema) as opened:
+    with open_database(access) as opened:
         found = (item for batch in batches for item in _run(opened, *batch, written.failures, progress))
         if first := next(found, None):
             with replacing(out, private=True) as stream, pq.ParquetWriter(stream, first[1].schema) as writer:

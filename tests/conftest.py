@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.parties import Coordinator
+from tests.support.postgres import running_server
 from tests.support.shared import SHARED
 
 settings.register_profile("sample", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -37,3 +38,9 @@ def shared():
 @pytest.fixture
 def coordinator(tmp_path):
     return Coordinator(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_server() as server:
+        yield server

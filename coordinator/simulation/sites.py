@@ -16,7 +16,7 @@ from models.samples import Wholes
 from models.scoring import Floats, LinearModel, expit, factors, logit
 from phenotypes import english
 from phenotypes.cohort_tables import emptying_rule, run_cohorts
-from phenotypes.databases.duckdb import open_database
+from phenotypes.databases.opening import open_database
 from phenotypes.errors import InputError
 from phenotypes.extraction import Extract, Rows
 from phenotypes.logic import Scope

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sqlalchemy.engine import Dialect
 from sqlalchemy.engine.default import DefaultDialect
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -32,9 +33,9 @@ def _number_without_sorting(element: NumberWithin, compiler: SQLCompiler, **opti
 _DIALECT = _Dialect(paramstyle="qmark")
 
 
-def statement(query: Query) -> tuple[str, list[Any]]:
+def statement(query: Query, dialect: Dialect = _DIALECT) -> tuple[str, list[Any]]:
     """The text of a query and the values of its parameters, in order."""
-    compiled = query.compile(dialect=_DIALECT)
+    compiled = query.compile(dialect=dialect)
     values = compiled.params
     return compiled.string, [values[name] for name in compiled.positiontup or ()]
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import duckdb
 
+from phenotypes.databases.base import VOCABULARY_TABLES, Access, Schemas
 from phenotypes.databases.dialect import quoted_name, quoted_text
 from phenotypes.databases.headers import find_header, first_lines, is_zipped
 from phenotypes.errors import DatabaseError
 
 _TABLE_FILE = re.compile(r"(\w+)(\.parquet|\.(?:csv|tsv)(?:\.gz)?)?", re.IGNORECASE)
-VOCABULARY_TABLES = ("concept", "concept_ancestor", "concept_relationship", "vocabulary")
 
 
 @dataclass(frozen=True)
@@ -47,29 +47,19 @@ class Folder:
             return Source(str(file), f"read_parquet([{listed}], union_by_name = true)") if parts else None
         if file.suffix.lower() == ".parquet":
             return Source(str(file), f"read_parquet({_literal_path(file)})")
-        return Source(str(file), _delimited(file, table, columns), is_text=True)
+        return delimited(file, table, columns)
 
 
 class Attached:
-    def __init__(self, connection: duckdb.DuckDBPyConnection, path: Path, schema: str | None) -> None:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, path: Path, access: Access) -> None:
         connection.execute(f"ATTACH {quoted_text(str(path))} AS site (TYPE duckdb, READ_ONLY)")
-        listed = connection.execute(
-            "SELECT table_schema, table_name FROM information_schema.tables WHERE table_catalog = 'site'"
-        ).fetchall()
-        holders = sorted(found for found, table in listed if table.lower() == "person")
-        holders = holders or sorted(found for found, table in listed if table.lower() == "concept")
-        if schema is None and len(holders) > 1:
-            raise DatabaseError(f"{path} has a CDM in the schemas {', '.join(holders)}. Choose one with --schema.")
-        chosen = schema or (holders[0] if holders else "main")
-        self.where = f"the schema {chosen} of {path}"
-        self._tables = {
-            table.lower(): Source(f"{path}, table {table}", f"site.{quoted_name(found)}.{quoted_name(table)}")
-            for found, table in listed
-            if found.lower() == chosen.lower()
-        }
+        listing = "SELECT table_schema, table_name FROM information_schema.tables WHERE table_catalog = 'site'"
+        self._path, self._schemas = path, Schemas(connection.execute(listing).fetchall(), access, str(path))
+        self.where = self._schemas.where
 
     def find(self, table: str, columns: Collection[str]) -> Source | None:
-        return self._tables.get(table)
+        found = self._schemas.find(table)
+        return Source(f"{self._path}, table {found[1]}", f"site.{'.'.join(map(quoted_name, found))}") if found else None
 
 
 def _is_hidden(path: Path) -> bool:
@@ -80,7 +70,7 @@ def _literal_path(file: Path) -> str:
     return quoted_text(glob.escape(str(file)))
 
 
-def _delimited(file: Path, table: str, columns: Collection[str]) -> str:
+def delimited(file: Path, table: str, columns: Collection[str]) -> Source:
     """Reads every field as text, below the first line that names a wanted column."""
     try:
         header = find_header(first_lines(file), lambda names: any(name in columns for name in names))
@@ -97,9 +87,10 @@ def _delimited(file: Path, table: str, columns: Collection[str]) -> str:
     types = ", ".join(f"{quoted_text(name)}: 'VARCHAR'" for name in unique)
     # Athena's vocabulary files quote nothing, and their concept names hold bare quotes.
     quote = "" if header.separator == "\t" and table in VOCABULARY_TABLES and not header.quoted else '"'
-    return (
+    relation = (
         f"read_csv({_literal_path(file)}, auto_detect = false, header = true, skip = {header.lines_above}, "
         f"delim = '{header.separator}', quote = '{quote}', escape = '{quote}', columns = {{{types}}}, "
         # Where an empty field is null, DuckDB lets one too many pass, and with it a shifted row.
         f"nullstr = '\\N', compression = '{'gzip' if is_zipped(file) else 'none'}')"
     )
+    return Source(str(file), relation, is_text=True)

@@ -70,7 +70,7 @@ def date_value(date: datetime.date) -> Value:
 
 def age_on(date: Value, year_of_birth: Value) -> Value:
     """A difference of calendar years, as OHDSI counts age."""
-    return sa.extract("year", date) - year_of_birth
+    return sa.cast(sa.extract("year", date) - year_of_birth, sa.Integer)
 
 
 def capped(value: Value, cap: Value) -> Value:

@@ -41,7 +41,8 @@ def _conditions(value: Value, test: Filter, members: Members) -> Iterator[Value]
             continue
         if isinstance(test, ConceptFilter | TextFilter):
             if isinstance(test, TextFilter):
-                found: Value = value.like(sa.literal(bound))
+                # Without an escape of our own, PostgreSQL would take a backslash for one.
+                found: Value = value.like(sa.literal(bound.replace("!", "!!")), escape="!")
             else:
                 found = members.contains(bound, value) if isinstance(bound, str) else among(value, bound)
             yield ~found if key.startswith("not_") else found

@@ -9,7 +9,7 @@ from benchmarks import circe
 from phenotypes.atlas import Importer
 from phenotypes.cohort_tables import run_cohorts
 from phenotypes.cohorts import Definitions
-from phenotypes.databases.duckdb import open_database
+from phenotypes.databases.opening import open_database
 from phenotypes.domains import DOMAINS
 from tests.support.random_atlas import RandomDefinition, random_database
 

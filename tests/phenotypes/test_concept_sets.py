@@ -1,6 +1,6 @@
 import pytest
 
-from phenotypes.databases.duckdb import open_database
+from phenotypes.databases.opening import open_database
 from study_packages.study import Study
 from tests.support.clinic import STUDY, Clinic, plain
 

@@ -1,11 +1,14 @@
 import gzip
 import hashlib
+import sqlite3
+from contextlib import closing
 
 import duckdb
 import pandas as pd
 import pytest
 
-from phenotypes.databases.duckdb import open_database
+from phenotypes.databases.base import Access
+from phenotypes.databases.opening import open_database
 from phenotypes.errors import DatabaseError
 from study_packages.study import Study
 from tests.support.clinic import STUDY, busy_clinic, plain
@@ -13,7 +16,7 @@ from tests.support.clinic import STUDY, busy_clinic, plain
 
 def rows_of(database, study=STUDY, schema=None):
     study = Study.model_validate(plain(study))
-    with open_database(str(database), schema) as opened:
+    with open_database(Access(database=str(database), cdm_schema=schema)) as opened:
         [rows] = study.extraction().run(opened).rows.values()
     return [column.tolist() for column in (rows.person_id, rows.index_date, rows.outcome, *rows.predictors.values())]
 
@@ -126,3 +129,31 @@ def test_a_url_is_not_echoed():
     with pytest.raises(DatabaseError) as failure:
         rows_of("oracle://analyst:hunter2@localhost/cdm")
     assert "hunter2" not in str(failure.value)
+
+
+SQLITE_DATES = {
+    "text": lambda dates: dates.dt.strftime("%Y-%m-%d"),
+    "days, as R writes a Date": lambda dates: (dates - pd.Timestamp(0)).dt.days.astype(float),
+    "seconds, as DatabaseConnector writes them": lambda dates: (dates - pd.Timestamp(0)).dt.total_seconds(),
+    "digits": lambda dates: dates.dt.strftime("%Y%m%d").astype(float),
+}
+
+
+def as_sqlite(parquet, spell):
+    with closing(sqlite3.connect(parquet.parent / "site.sqlite")) as connection:
+        for file in parquet.iterdir():
+            table = pd.read_parquet(file, dtype_backend="numpy_nullable")
+            dates = {name: spell(pd.to_datetime(table[name])) for name in table if name.endswith("_date")}
+            table.assign(**dates).rename(columns=str.upper).to_sql(file.stem.upper(), connection, index=False)
+    return parquet.parent / "site.sqlite"
+
+
+@pytest.mark.parametrize("spelling", SQLITE_DATES)
+def test_sqlite_gives_the_rows_of_parquet(parquet, spelling):
+    assert rows_of(as_sqlite(parquet, SQLITE_DATES[spelling])) == rows_of(parquet)
+
+
+def test_sqlite_dates_of_another_kind_stop_the_run(parquet):
+    file = as_sqlite(parquet, lambda dates: (dates - pd.Timestamp(0)).dt.days + 2440587.5)
+    with pytest.raises(DatabaseError, match="column condition_start_date: expected dates as text"):
+        rows_of(file)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from phenotypes.databases.duckdb import open_database
+from phenotypes.databases.opening import open_database
 from phenotypes.extraction import Extraction
 from phenotypes.populations import Population
 from study_packages.sources import read_study

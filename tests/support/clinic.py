@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 
 from phenotypes.cohort_tables import run_cohorts
 from phenotypes.cohorts import Definitions
-from phenotypes.databases.duckdb import open_database
+from phenotypes.databases.opening import open_database
 from phenotypes.domains import DOMAINS
 from phenotypes.sql.plan import column_kind
 from study_packages.study import Study
