@@ -4,6 +4,7 @@ import datetime
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.engine import Dialect
 from sqlalchemy.engine.default import DefaultDialect
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql import operators
@@ -50,7 +51,7 @@ class _Types(GenericTypeCompiler):
 
 
 class _Names(IdentifierPreparer):
-    def __init__(self, dialect: DefaultDialect) -> None:
+    def __init__(self, dialect: Dialect, *_: Any, **__: Any) -> None:
         super().__init__(dialect, initial_quote="`", escape_quote="`")
 
 

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -117,6 +118,8 @@ def spark_session(settings: Mapping[str, str], scratch: Path | None) -> Iterator
         # pyspark and py4j log the text of errors, which may quote a patient's values.
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable()
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", module="pyspark")  # about pandas, which we do not use with it
         # pyspark replaces the handler of Ctrl-C, unless it starts outside the main thread.
         starter = ThreadPoolExecutor(1)
         stack.callback(starter.shutdown, wait=False)
@@ -159,9 +162,9 @@ def _launch(settings: Mapping[str, str], folder: Path) -> Any:
         environment["SPARK_HOME"] = str(linked)
         own["spark.executor.defaultJavaOptions"] = java_options
     conf = SparkConf(loadDefaults=False).setAll(list((own | dict(settings)).items()))
-    silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "cwd": folder, "start_new_session": True}
     with _environment(environment):
-        return launch_gateway(conf, silent | {"cwd": folder, "start_new_session": True})
+        return launch_gateway(conf, options)  # type: ignore[no-untyped-call]
 
 
 @contextmanager
