@@ -11,6 +11,7 @@ from sqlalchemy.sql.functions import FunctionElement
 
 Value = sa.ColumnElement[Any]
 Query = sa.Select[*tuple[Any, ...]] | sa.CompoundSelect[*tuple[Any, ...]]
+_LONGEST_LIST = 1000  # Oracle's limit for IN
 
 
 class _AddDays(FunctionElement[datetime.date]):
@@ -84,15 +85,26 @@ def one_if(condition: Value) -> Value:
 
 
 def among(value: Value, numbers: Iterable[int]) -> Value:
-    return value.in_([sa.literal_column(", ".join(f"{number:d}" for number in numbers))])
+    written = [f"{number:d}" for number in numbers]
+    lists = (written[start : start + _LONGEST_LIST] for start in range(0, len(written) or 1, _LONGEST_LIST))
+    return sa.or_(*(value.in_([sa.literal_column(", ".join(listed))]) for listed in lists))
 
 
 def stacked(queries: Sequence[Query]) -> Query:
     return queries[0] if len(queries) == 1 else sa.union_all(*queries)
 
 
+class WholeNumberRows(sa.TextClause):
+    """Keeps its rows, for databases in which VALUES is no table."""
+
+    inherit_cache = True
+
+    def __init__(self, names: Sequence[str], rows: Iterable[Sequence[int]]) -> None:
+        self.names, self.rows = names, list(rows)
+        values = ", ".join(f"({', '.join(f'{number:d}' for number in row)})" for row in self.rows)
+        super().__init__(f"SELECT * FROM (VALUES {values}) AS listed ({', '.join(names)})")
+
+
 def whole_number_rows(names: Sequence[str], rows: Iterable[Sequence[int]]) -> sa.Subquery:
     """A table written into the statement. It holds numbers only, so no author's text becomes SQL."""
-    values = ", ".join(f"({', '.join(f'{number:d}' for number in row)})" for row in rows)
-    text = sa.text(f"SELECT * FROM (VALUES {values}) AS listed ({', '.join(names)})")
-    return text.columns(*map(sa.column, names)).subquery()
+    return WholeNumberRows(names, rows).columns(*map(sa.column, names)).subquery()

@@ -1,0 +1,181 @@
+"""What differs between the servers that are reached through an SQLAlchemy dialect. The defaults are PostgreSQL's."""
+
+import importlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+
+def _nothing_to_prepare(connection: Any, seconds: float | None) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Vendor:
+    label: str
+    driver: str  # the URL's full scheme
+    extra: str
+
+    # Expressions
+    add_days: str = "({date} + {days})"
+    days_between: str = "({end} - {start})"
+    date_literal: str = "DATE {}"
+    substring: str = "substring"
+    rows: Literal["values", "union", "structs"] = "values"
+    nulls_sort_last: bool = True
+    like_escape: Literal["clause", "clause and brackets", "backslash"] = "clause"
+    quotes: str = '""'
+
+    # Text in a statement
+    character: str = "CHR({code})"
+    concatenation: str = " || "
+    text_literal: str = "({})"
+    text_type: str | None = None  # where the dialect's own would lose characters
+
+    # The site's columns
+    catalogue: str = "SELECT TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME, DATA_TYPE FROM INFORMATION_SCHEMA.COLUMNS"
+    dates_hold_times: bool = False
+    single_precision: tuple[str, ...] = ("real",)
+    number_column: str = "NULLIF({}, CAST('NaN' AS DOUBLE PRECISION))"
+    text_column: str = "NULLIF({}, '')"
+
+    # Stages. A role that may not make such a table gets CTEs instead.
+    temporary_name: str = "{}"
+    make_table: str = "CREATE TEMPORARY TABLE {name} AS {lead}{query}"
+    drop_table: str = "DROP TABLE {}"
+    most_tables: float = math.inf  # later stages are CTEs
+    start_without_tables: tuple[str, ...] = ()
+
+    # The session
+    settings: tuple[str, ...] = ()
+    time_limit: str | None = None
+    prepare: Callable[[Any, float | None], None] = _nothing_to_prepare  # for what only the driver can set
+
+    @property
+    def scheme(self) -> str:
+        return self.driver.partition("+")[0]
+
+
+def _limit_odbc(connection: Any, seconds: float | None) -> None:
+    connection.timeout = math.ceil(seconds or 0)
+
+
+def _limit_oracle(connection: Any, seconds: float | None) -> None:
+    connection.call_timeout = math.ceil(1000 * (seconds or 0))
+
+
+def _start_bigquery_session(connection: Any, seconds: float | None) -> None:
+    """Outside a session, a temporary table ends with the job that made it."""
+    bigquery, client = importlib.import_module("google.cloud.bigquery"), connection._client
+    job = client.query("SELECT 1", job_config=bigquery.QueryJobConfig(create_session=True))
+    job.result()
+    options = client.default_query_job_config or bigquery.QueryJobConfig()
+    options.connection_properties = [bigquery.ConnectionProperty("session_id", job.session_info.session_id)]
+    if seconds:
+        options.job_timeout_ms = math.ceil(1000 * seconds)
+    client.default_query_job_config = options
+
+
+_EXACTLY = "COLLATE Latin1_General_100_BIN2"  # the usual collations ignore case
+
+_VENDORS = (
+    Vendor(
+        "SQL Server",
+        "mssql+pyodbc",
+        "sqlserver",
+        add_days="DATEADD(day, {days}, {date})",
+        days_between="DATEDIFF(day, {start}, {end})",
+        date_literal="CAST({} AS DATE)",
+        nulls_sort_last=False,
+        like_escape="clause and brackets",  # [ opens a class of characters
+        quotes="[]",
+        character="CAST(0x{utf16} AS NVARCHAR(2))",
+        concatenation=" + ",
+        text_literal=f"(({{}}) {_EXACTLY})",
+        text_type="NVARCHAR(4000)",
+        number_column="{}",  # there is no NaN
+        text_column=f"NULLIF({{}}, '') {_EXACTLY}",
+        temporary_name="#{}",
+        make_table="{lead}SELECT * INTO {name} FROM ({query}) AS stage",
+        settings=(
+            "SET NOCOUNT ON",
+            # Asking for a snapshot where the database allows none would fail every statement.
+            "IF EXISTS (SELECT 1 FROM sys.databases WHERE database_id = DB_ID() AND snapshot_isolation_state = 1) "
+            "SET TRANSACTION ISOLATION LEVEL SNAPSHOT",
+        ),
+        prepare=_limit_odbc,
+    ),
+    Vendor(
+        "Oracle",
+        "oracle+oracledb",
+        "oracle",
+        substring="SUBSTR",
+        rows="union",  # VALUES is a table only from release 23
+        character="UTL_I18N.RAW_TO_CHAR(HEXTORAW('{utf8}'), 'AL32UTF8')",  # CHR depends on the character set
+        catalogue="SELECT owner, table_name, column_name, data_type FROM all_tab_columns",
+        dates_hold_times=True,
+        single_precision=("binary_float",),
+        number_column="NANVL(CAST({} AS BINARY_DOUBLE), NULL)",  # its DOUBLE PRECISION is decimal
+        text_column="{}",  # empty text is null already
+        temporary_name="ORA$PTT_{}",
+        make_table="CREATE PRIVATE TEMPORARY TABLE {name} ON COMMIT PRESERVE DEFINITION AS {lead}{query}",
+        most_tables=16,  # a session can hold no more
+        start_without_tables=("SET TRANSACTION READ ONLY",),  # one snapshot, in which no table can be made
+        settings=(
+            "ALTER SESSION SET NLS_DATE_FORMAT = 'YYYY-MM-DD' NLS_NUMERIC_CHARACTERS = '.,' NLS_COMP = 'BINARY'",
+        ),
+        prepare=_limit_oracle,
+    ),
+    Vendor(
+        "Snowflake",
+        "snowflake",
+        "snowflake",
+        add_days="DATEADD(day, {days}, {date})",
+        days_between="DATEDIFF(day, {start}, {end})",
+        nulls_sort_last=False,  # an account can change the order
+        time_limit="ALTER SESSION SET STATEMENT_TIMEOUT_IN_SECONDS = {seconds}",
+    ),
+    Vendor(
+        "Redshift",
+        "redshift+redshift_connector",
+        "redshift",
+        rows="union",  # VALUES is no table
+        text_literal="CAST({} AS VARCHAR(4000))",  # a bare literal has no type in a subquery
+        text_type="VARCHAR(4000)",  # a bare VARCHAR holds 256 bytes
+        # Unlike the information schema, this lists late-binding views and external tables.
+        catalogue="SELECT table_schema, table_name, column_name, data_type FROM svv_columns",
+        time_limit="SET statement_timeout TO {milliseconds}",
+    ),
+    Vendor(
+        "BigQuery",
+        "bigquery",
+        "bigquery",
+        add_days="DATE_ADD({date}, INTERVAL {days} DAY)",
+        days_between="DATE_DIFF({end}, {start}, DAY)",
+        rows="structs",  # VALUES is no table, and a long union is too complex to plan
+        nulls_sort_last=False,
+        like_escape="backslash",  # LIKE has no ESCAPE
+        quotes="``",
+        # Each dataset has an information schema of its own.
+        catalogue="SELECT table_schema, table_name, column_name, data_type FROM {schema}.INFORMATION_SCHEMA.COLUMNS",
+        number_column="IF(IS_NAN({0}), NULL, {0})",
+        temporary_name="_SESSION.{}",
+        prepare=_start_bigquery_session,
+    ),
+    Vendor(
+        "Databricks",
+        "databricks",
+        "databricks",
+        add_days="date_add({date}, {days})",
+        days_between="datediff({end}, {start})",
+        nulls_sort_last=False,
+        quotes="``",
+        character="decode(unhex('{utf8}'), 'UTF-8')",  # chr stops at 255
+        single_precision=("float",),
+        number_column="nanvl({}, NULL)",
+        drop_table="DROP TEMPORARY TABLE {}",
+        time_limit="SET STATEMENT_TIMEOUT = {seconds}",
+    ),
+)
+VENDORS = {vendor.scheme: vendor for vendor in _VENDORS}
