@@ -66,14 +66,18 @@ class Bench:
             timed(sys.executable, SHARED / script, "--persons", persons, "--seed", self.options.seed, "--out", folder)
         return folder, persons
 
-    def execute(self):
-        site, persons = self.generated("reference/hades/make_site.py", 1_000_000)
-        homes = {"COORDINATOR_HOME": str(self.scratch / "coordinator"), "SITE_RUNNER_HOME": str(self.scratch / "site")}
-        package, trusted = self.scratch / "c19.study", self.scratch / "coordinator/identity.pub"
+    def c19(self, database):
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        homes = {"COORDINATOR_HOME": str(folder / "coordinator"), "SITE_RUNNER_HOME": str(folder / "site")}
+        package, trusted = folder / "c19.study", folder / "coordinator/identity.pub"
         timed(BIN / "coordinator", "init", "--name", "Bench", **homes)
         timed(BIN / "coordinator", "build", "c19", "--out", package, **homes)
-        timed(BIN / "site-runner", "init", "--site", "Bench", "--database", site, "--trust", trusted, **homes)
-        cost = timed(BIN / "site-runner", "execute", package, "--out", self.scratch / "out", **homes)
+        timed(BIN / "site-runner", "init", "--site", "Bench", "--database", database, "--trust", trusted, **homes)
+        return timed(BIN / "site-runner", "execute", package, "--out", folder / "out", **homes)
+
+    def execute(self):
+        site, persons = self.generated("reference/hades/make_site.py", 1_000_000)
+        cost = self.c19(site)
         yardstick = float(timed(sys.executable, SHARED / "yardstick.py", site).out)
         hades = runpy.run_path(str(SHARED / "yardstick.py"))["HADES"]["c19"]["yardsticks"]
         ours = cost.cpu / yardstick
@@ -97,6 +101,22 @@ class Bench:
                     f"{ours:,} rows against {int(rows):,}"
                 )
 
+    def postgresql(self):
+        from benchmarks.postgresql import circe_seconds
+        from tests.support.postgres import running_server
+
+        site, persons = self.generated("reference/hades/make_site.py", 200_000)
+        files = sorted(SHARED.glob("reference/hades/inputs/c19/cohorts/*.json"))
+        with running_server() as server:
+            name = server.load(site)
+            ours = {role: self.c19(server.url(name, role)).wall for role in ("analyst", "reader")}
+            theirs = circe_seconds(server, name, files)
+        for wall, mode in zip(ours.values(), ("with", "without"), strict=True):
+            print(
+                f"execute c19, {persons:,} persons in PostgreSQL, {mode} temporary tables: {wall:.1f} s wall, "
+                f"{wall / theirs:.2f} of the {theirs:.1f} s of Circe's SQL for its {len(files)} cohorts"
+            )
+
     def evaluate(self):
         persons, file = round(3_000_000 * self.options.scale), self.scratch / "predictions.parquet"
         timed(sys.executable, "-m", "benchmarks.sklearn_loop", "write", file, persons, self.options.seed)
@@ -111,7 +131,7 @@ class Bench:
 
 
 def main():
-    cases = ["execute", "cohort", "evaluate"]
+    cases = ["execute", "cohort", "evaluate", "postgresql"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"any of: {', '.join(cases)}")
     parser.add_argument("--scale", type=float, default=1, help="a factor on the number of persons")

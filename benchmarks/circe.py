@@ -29,11 +29,11 @@ def connect(database):
     return connection
 
 
-def sql(definition, number=1):
-    query = build_cohort_query(definition, cdm_schema="main", target_table="main.cohort", cohort_id=number)
+def sql(definition, number=1, dialect="duckdb", schema="main"):
+    query = build_cohort_query(definition, cdm_schema=schema, target_table=f"{schema}.cohort", cohort_id=number)
     # Its template for episodes ends in a comment without a line break, which swallows the SQL that follows.
     query = query.replace("-- End Episode Criteria", "\n")
-    return translate(render(query), "duckdb")
+    return translate(render(query), dialect)
 
 
 if __name__ == "__main__":

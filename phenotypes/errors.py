@@ -17,3 +17,10 @@ class DatabaseError(FieldtestError):
     """The CDM cannot be opened, lacks what the study reads, or holds something unreadable."""
 
     exit_status = 5
+
+
+class LackingDataError(DatabaseError):
+    def __init__(self, message: str, tables: list[str]) -> None:
+        """`tables` are those that are absent or empty."""
+        super().__init__(message)
+        self.tables = tables

@@ -7,13 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenotypes.cohorts import Definitions
+from phenotypes.data_faults import fault_notes, faults_query
 from phenotypes.databases.base import Columns, Database
+from phenotypes.local_data import LocalData, MappedKind
 from phenotypes.populations import Population
 from phenotypes.predictors import CohortPredictor, EventPredictor, PersonPredictor, Predictor
 from phenotypes.sql.cohorts import CohortCompiler
 from phenotypes.sql.expressions import Query
 from phenotypes.sql.populations import index_rows, population_query
 from phenotypes.sql.predictors import event_queries, person_query
+from phenotypes.sql.stand_ins import Row
 from phenotypes.vocabulary import Resolution, VocabularyQueries
 
 Wholes = NDArray[np.int64]
@@ -76,6 +79,11 @@ class Rows:
 class Extract:
     rows: dict[Population, Rows]
     vocabulary: Resolution
+    absent_tables: list[str]  # that the study reads, and the site declares that it has nothing for
+    mapped_kinds: list[MappedKind]  # that the study reads, and the site has a map of concepts for
+    mapped_sets: list[str]  # that hold a concept on either side of those maps
+    faults: list[str]
+    answers: list[Columns]  # to the further queries of a run
 
 
 class Extraction:
@@ -87,10 +95,15 @@ class Extraction:
         populations: Sequence[Population],
         predictors: Mapping[str, Predictor],
         traits: Sequence[str] = (),
+        local: LocalData | None = None,
+        stand_ins: Mapping[str, Sequence[Row]] | None = None,
     ) -> None:
-        self._predictors, self._traits = predictors, traits
+        self._predictors, self._traits, self._local = predictors, traits, local or LocalData()
         listed = list(predictors.values())
-        compiler = CohortCompiler(definitions)
+        compiler = self.compiler = CohortCompiler(definitions)
+        self.plan = compiler.plan
+        self.plan.stand_ins = stand_ins or dict.fromkeys(self._local.holds_no, ())
+        self.plan.recoded = self._local.concepts_by_column()
         names = [name for population in populations for name in (population.target, population.outcome)]
         names += [item.cohort for item in listed if isinstance(item, CohortPredictor)]
         self.cohort_names = list(dict.fromkeys(names))
@@ -101,14 +114,14 @@ class Extraction:
         self._events = event_queries(compiler, cohorts, rows, listed)
         self._populations = {population: population_query(population, cohorts, rows) for population in populations}
         self._vocabulary = VocabularyQueries(compiler, definitions.concept_sets)
-        self.plan = compiler.plan
+        self._faults = faults_query(compiler, needs_age)
 
     @property
     def queries(self) -> list[Query]:
         """What is fetched once the plan's stages have run."""
-        return [self._persons, *self._events, *self._populations.values(), *self._vocabulary.queries]
+        return [self._persons, *self._events, *self._populations.values(), self._faults, *self._vocabulary.queries]
 
-    def run(self, database: Database, progress: Progress = lambda *_: None) -> Extract:
+    def run(self, database: Database, progress: Progress = lambda *_: None, further: Sequence[Query] = ()) -> Extract:
         total = len(self.plan.stages) + 2 + len(self._populations)
         done = iter(range(total))
         progress(next(done), total, "Checking the tables")
@@ -118,14 +131,21 @@ class Extraction:
                 progress(next(done), total, stage.purpose)
                 database.run(stage)
             progress(next(done), total, "Computing predictors")
-            fetched = database.fetch_each([self._persons, *self._events, *self._populations.values()])
+            fetched = database.fetch_each(
+                [self._persons, *self._events, *self._populations.values(), self._faults, *further]
+            )
             index = next(fetched)
             columns = self._predictor_columns(index, [next(fetched) for _ in self._events])
             rows = {}
             for population in self._populations:
                 progress(next(done), total, f"Following {population.target} for {population.outcome}")
                 rows[population] = _rows(next(fetched), len(population.steps()), index, columns, self._traits)
-            return Extract(rows, self._vocabulary.run(database))
+            faults, *answers = fetched
+            vocabulary = self._vocabulary.run(database)
+        kinds = list(self._local.mapped_kinds({name for names in self.plan.reads().values() for name in names}))
+        mapped = {concept for kind in kinds for pair in self._local.concept_map[kind].items() for concept in pair}
+        touched = [name for name, members in vocabulary.members.items() if not mapped.isdisjoint(members)]
+        return Extract(rows, vocabulary, sorted(self.plan.stood_in), kinds, touched, fault_notes(faults), answers)
 
     def _predictor_columns(self, index: Columns, events: list[Columns]) -> dict[str, _Sparse]:
         by_tag = {}

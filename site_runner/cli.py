@@ -1,9 +1,10 @@
 """The `site-runner` command. Each command imports what it needs, so that --help answers at once."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from study_packages import terminal
 from study_packages.terminal import say, tell
@@ -14,7 +15,7 @@ app = terminal.new_app(
 PackageFile = Annotated[Path, Argument(metavar="PACKAGE", help="The .study file from the coordinator.")]
 DatabaseOption = Annotated[
     str,
-    Option(metavar="DB", help="A postgresql:// URL, a DuckDB or SQLite file, or a folder of Parquet or CSV tables."),
+    Option(metavar="DB", help="A database URL, a DuckDB or SQLite file, or a folder of Parquet or CSV tables."),
 ]
 VocabularySchema = Annotated[str | None, Option(metavar="NAME", help="The vocabulary's schema, if it has its own.")]
 
@@ -31,6 +32,13 @@ def init(
     memory_gb: Annotated[float | None, Option(metavar="X", help="The most memory, beyond which a run spills.")] = None,
     statement_seconds: Annotated[
         float | None, Option(metavar="X", help="The longest that one statement may run.")
+    ] = None,
+    holds_no: Annotated[
+        list[str] | None, Option(metavar="TABLE", help="A table that this site has no data for. May be repeated.")
+    ] = None,
+    mapped: Annotated[
+        list[str] | None,
+        Option("--map", metavar="KIND:LOCAL=STUDY", help="Read a local concept as another, as in visit:8870=9201."),
     ] = None,
     country: Annotated[
         str | None, Option(metavar="TEXT", help="Describes the site in reports, as do the next three.")
@@ -51,15 +59,26 @@ def init(
     secret = terminal.new_passphrase(passphrase, home.passphrase_variable)
     options: dict[str, object] = {"cdm_schema": schema, "vocabulary_schema": vocabulary_schema, "min_cell": min_cell}
     options |= {"threads": threads, "memory_gb": memory_gb, "statement_seconds": statement_seconds}
+    options |= {"holds_no": [table.lower() for table in holds_no or ()], "concept_map": _concept_map(mapped or [])}
     identity = home.set_up(
         site, database, coordinators, secret, simulated=simulated, description=description, **options
     )
     if "://" not in (found := home.settings().database) and not Path(found).exists():
-        tell(f"There is nothing at {found} yet. If that is a mistake, correct {home.path / 'settings.json'}.")
+        tell(f"There is nothing at {found} yet. If that is a mistake, correct {home.settings_file}.")
     say(f"Made the home of {identity.name} in {home.path}.\nFingerprint: {identity.fingerprint}")
     for coordinator in coordinators:
         say(f"Trusts {coordinator.name}, fingerprint {coordinator.fingerprint}. Compare it by another channel.")
     say(f"Send this file to the coordinator: {home.public_file}")
+
+
+def _concept_map(written: list[str]) -> dict[str, dict[int, int]]:
+    by_kind: dict[str, dict[int, int]] = {}
+    for text in written:
+        if not (match := re.fullmatch(r"(\w+):(\d{1,19})=(\d{1,19})", text.replace(" ", "").lower())):
+            raise BadParameter(f"expected KIND:LOCAL=STUDY, as in visit:8870=9201, found '{text}'", param_hint="--map")
+        if by_kind.setdefault(match[1], {}).setdefault(int(match[2]), int(match[3])) != int(match[3]):
+            raise BadParameter(f"{match[1]}:{match[2]} is mapped to two concepts", param_hint="--map")
+    return by_kind
 
 
 @app.command()
@@ -82,6 +101,17 @@ def inspect(
     if html:
         write_file(html, sheets.approval_page(package, min_cell))
         tell(f"Wrote {html}")
+
+
+@app.command()
+def check(package_file: PackageFile) -> None:
+    """Say whether this database can run a study, and what it would miss. No result is made."""
+    from site_runner import checking
+    from site_runner.home import SiteHome
+
+    with terminal.progress() as progress:
+        remarks = checking.check(SiteHome(), package_file, progress)
+    say(checking.as_text(remarks))
 
 
 @app.command()
@@ -118,6 +148,8 @@ def execute(
             progress,
             terminal.ask_passphrase,
         )
+    for fault in done.faults:
+        tell(fault)
     for name, analysis in done.signed.result.analyses.items():
         if not isinstance(analysis, Released):
             say(f"{name}: {REASONS['too_few']}")

@@ -8,15 +8,14 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from phenotypes.databases.opening import open_database
 from phenotypes.definition import unknown
 from phenotypes.errors import InputError
-from phenotypes.extraction import Progress
-from phenotypes.vocabulary import Resolution
+from phenotypes.extraction import Extract, Progress
 from site_runner.home import SiteHome
 from site_runner.ledger import Ledger
 from site_runner.local_records import RunFolder, keep_rows
 from site_runner.sheets import review_page
+from site_runner.site_database import tested_database
 from study_packages.disclosure.policy import Policy
 from study_packages.disclosure.release import release, released_vocabulary
 from study_packages.errors import DisclosureError
@@ -35,6 +34,7 @@ class Executed:
     result_file: Path
     review_file: Path
     exact_file: Path
+    faults: list[str]
 
 
 def execute(
@@ -67,13 +67,15 @@ def execute(
         run.log(f"Verified {package.study.name} {package.study.version}, digest {package.digest}")
         withheld = _withheld(package.study, withhold)
         key = home.private_key(ask_passphrase)
-        with open_database(settings, run.path) as database:
-            extract = package.study.extraction().run(database, logged)
+        with tested_database(home, settings, run.path, logged) as database:
+            extract = package.study.extraction(settings).run(database, logged)
+        for fault in extract.faults:
+            run.log(fault)
         scored = score(package.study, extract.rows)
         exact_file = run.save_exact(package.study, scored)
         if rows_folder:
             keep_rows(package.study, scored, rows_folder)
-        data = _sign(home, package, scored, extract.vocabulary, withheld, key, accept_small_difference)
+        data = _sign(home, package, scored, extract, withheld, key, accept_small_difference)
         # The review is made from the very bytes that will leave.
         signed = unpack_result(data, package, [identity], str(result_file))
         write_file(review_file, review_page(package, signed))
@@ -84,7 +86,7 @@ def execute(
         run.log(f"Failed: {explain(error)}")
         raise
     run.log(f"Wrote result {signed.result.sequence}, digest {signed.digest}")
-    return Executed(signed, result_file, review_file, exact_file)
+    return Executed(signed, result_file, review_file, exact_file, extract.faults)
 
 
 def _withheld(study: Study, names: Collection[str]) -> tuple[str, ...]:
@@ -103,7 +105,7 @@ def _sign(
     home: SiteHome,
     package: Package,
     scored: Mapping[str, Scored],
-    vocabulary: Resolution,
+    extract: Extract,
     withheld: tuple[str, ...],
     key: Ed25519PrivateKey,
     accept_small_difference: bool,
@@ -132,7 +134,10 @@ def _sign(
             rounding_base=policy.base,
             rounded=policy.rounded,
             withheld=withheld,
-            vocabulary=released_vocabulary(vocabulary),
+            absent_tables=tuple(extract.absent_tables),
+            mapped_kinds=tuple(extract.mapped_kinds),
+            mapped_sets=tuple(extract.mapped_sets),
+            vocabulary=released_vocabulary(extract.vocabulary),
             analyses=analyses,
         )
         data = pack_result(result, key)

@@ -6,6 +6,7 @@ from typing import Literal
 
 from phenotypes.databases.base import Access
 from phenotypes.databases.opening import to_store
+from phenotypes.local_data import LocalData
 from study_packages.documents import Document
 from study_packages.files import json_bytes
 from study_packages.homes import Home
@@ -16,7 +17,7 @@ from study_packages.study import DEFAULT_MIN_CELL, MinCell
 _SETTINGS_FILE = "settings.json"
 
 
-class Settings(Access):
+class Settings(Access, LocalData):
     format: Literal[1]
     min_cell: MinCell = DEFAULT_MIN_CELL
     simulated: bool = False
@@ -26,6 +27,7 @@ class Settings(Access):
 class SiteHome(Home):
     def __init__(self, path: Path | None = None) -> None:
         super().__init__("site", path)
+        self.settings_file = self.path / _SETTINGS_FILE
 
     def set_up(
         self, name: str, database: str, trusted: Sequence[Identity], passphrase: str | None = None, **options: object
@@ -33,11 +35,11 @@ class SiteHome(Home):
         """`options` are the further fields of `Settings`."""
         written = {"format": 1, "database": to_store(database), **options}
         settings = Document("The site's settings", written).validated(Settings)
-        return self.create(name, passphrase, trusted, {_SETTINGS_FILE: json_bytes(settings.model_dump())})
+        return self.create(name, passphrase, trusted, {_SETTINGS_FILE: json_bytes(settings.model_dump(mode="json"))})
 
     def settings(self) -> Settings:
         self.require()
-        return self.read(self.path / _SETTINGS_FILE).validated(Settings)
+        return self.read(self.settings_file).validated(Settings)
 
     def folder(self, name: str) -> Path:
         (self.path / name).mkdir(mode=0o700, exist_ok=True)

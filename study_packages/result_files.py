@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from phenotypes.local_data import DISPENSABLE_TABLES
 from study_packages.disclosure.policy import Policy
 from study_packages.documents import parse_json
 from study_packages.errors import TrustError
@@ -57,6 +58,8 @@ def _mismatch(result: Result, signer: Identity, package: Package) -> str | None:
         Policy(result.min_cell, result.rounding_base, result.rounded) == Policy.of(study, result.min_cell),
         result.analyses.keys() == study.analyses.keys(),
         result.vocabulary.concept_sets.keys() <= study.concept_sets.keys(),
+        set(result.mapped_sets) <= study.concept_sets.keys(),
+        set(result.absent_tables) <= set(DISPENSABLE_TABLES),
         set(result.withheld) <= set(optional),
     ]
     wanted = [part for part in optional if part not in result.withheld]

@@ -13,6 +13,7 @@ from models.decisions import Measure
 from models.samples import Sample
 from phenotypes.definition import Definition, Label, MistakeError, Name
 from phenotypes.filters import ConceptId
+from phenotypes.local_data import MappedKind
 from phenotypes.populations import Step
 from phenotypes.vocabulary import VERSION_PATTERN
 from study_packages.measures import TIME_TO_OUTCOME
@@ -232,6 +233,9 @@ class Result(Definition):
     rounding_base: Count
     rounded: Literal["nothing", "tables", "everything"]
     withheld: tuple[Name, ...] = ()  # the optional parts that the site chose to keep back
+    absent_tables: tuple[Name, ...] = ()  # that the study reads, and the site declares that it has nothing for
+    mapped_kinds: tuple[MappedKind, ...] = ()  # that the site's own map of concepts changed
+    mapped_sets: tuple[Label, ...] = ()
     vocabulary: Vocabulary
     analyses: dict[Name, Annotated[Released | TooFew, Field(discriminator="status")]]
 
@@ -243,6 +247,15 @@ class Result(Definition):
             if not analysis.adds_up():
                 raise MistakeError("its blocks or subgroups do not add up to its totals", "analyses", name)
         return self
+
+    def caveats(self) -> list[str]:
+        """What a reader of this site's figures should know of its data."""
+        notes = [f"holds no {', '.join(self.absent_tables)} data, so nobody there counts as having any"]
+        notes *= bool(self.absent_tables)
+        if self.mapped_kinds:
+            touched = f", which touches the concept sets {', '.join(self.mapped_sets)}" * bool(self.mapped_sets)
+            notes.append(f"maps its own {' and '.join(self.mapped_kinds)} concepts to the study's{touched}")
+        return notes
 
     def released(self) -> dict[str, Released]:
         return {name: analysis for name, analysis in self.analyses.items() if isinstance(analysis, Released)}

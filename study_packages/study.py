@@ -9,6 +9,7 @@ from phenotypes.cohorts import Definitions
 from phenotypes.criteria import Records
 from phenotypes.definition import Definition, Label, MistakeError, Name, Prose, as_list, require_known
 from phenotypes.extraction import Extraction
+from phenotypes.local_data import LocalData
 from phenotypes.populations import Population
 from phenotypes.predictors import CohortPredictor, EventPredictor, PersonPredictor, Predictor
 from study_packages.measures import TRAITS, Measures, Numbers
@@ -169,10 +170,10 @@ class Study(Definitions):
         own = self.models[model]
         return own.thresholds or (self.measures.thresholds if own.is_probability else ())
 
-    def extraction(self) -> Extraction:
+    def extraction(self, local: LocalData | None = None) -> Extraction:
         grouped = [subgroup.by for subgroup in self.measures.subgroups]
         wanted = {name for analysis in self.analyses for name in (*self.predictors_of(analysis), *grouped)}
         predictors = {name: predictor for name, predictor in self.predictors.items() if name in wanted}
         traits = [TRAITS[name][0] for name in grouped if name in TRAITS]
         traits += ["year_of_birth"] * ("age" in grouped and "age" not in predictors)
-        return Extraction(self, self.populations(), predictors, traits)
+        return Extraction(self, self.populations(), predictors, traits, local)

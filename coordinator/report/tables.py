@@ -26,7 +26,11 @@ def results(network: Network, sections: Sequence[Section], rivalries: Sequence[R
         "format": 1,
         "study": {"name": study.name, "version": study.version, "digest": network.package.digest},
         "simulated": network.simulated,
-        "sites": [_site(section, site) for section in sections for site in network.sites],
+        "sites": [
+            _site(section, site) | {"caveats": "; ".join(signed.result.caveats())}
+            for section in sections
+            for site, signed in network.sites.items()
+        ],
         "pooled": [_pooled(section) for section in sections],
         "comparisons": [
             {"analysis": item.analysis, "models": item.models, "auroc_difference": item.difference.to_written()}

@@ -112,8 +112,13 @@ class SimulatedSite:
             )
         if sets := [item for name in self._planted("vocabulary") for item in self._study.sets_of_predictor(name)]:
             members = np.concatenate([self._charts.pools[name] for name in sets])
+            ends = "ancestor_concept_id", "descendant_concept_id"
             self._charts.drop(
-                "concept_ancestor", lambda batch: np.isin(batch.columns["descendant_concept_id"], members)
+                "concept_ancestor",
+                lambda batch: (
+                    np.isin(batch.columns[ends[1]], members)
+                    & np.not_equal(batch.columns[ends[0]], batch.columns[ends[1]])
+                ),
             )
         if self._planted("unit-mismatch"):
             self._charts.drop("person", lambda _: True)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from phenotypes.definition import Definition
-from phenotypes.errors import DatabaseError
+from phenotypes.errors import DatabaseError, LackingDataError
 from phenotypes.sql.expressions import Query, one_if
 from phenotypes.sql.plan import Plan, Stage
 
@@ -54,22 +54,26 @@ class Database(ABC):
                 lacking.append(f"the table {table}{hint}")
         if lacking:
             listed = "".join(f"\n  {item}" for item in lacking)
-            raise DatabaseError(f"These are needed, but cannot be read in {self.where}:{listed}")
+            absent = [table for table in reads if table not in stored and plan.requires(table)]
+            raise LackingDataError(f"These are needed, but cannot be read in {self.where}:{listed}", absent)
         with self._presenting(reads, stored):
             yield
 
     def refuse_empty_tables(self, plan: Plan) -> None:
         """An empty table would pass for patients to whom nothing happened. A site with no patients is no such case."""
-        tables = [table for table in plan.reads() if plan.requires(table) and table not in VOCABULARY_TABLES]
+        tables = [table for table in plan.reads() if plan.requires(table)]
+        if not tables:
+            return
         has_rows = (one_if(sa.select(sa.literal_column("1")).select_from(sa.table(name)).exists()) for name in tables)
         found = self.fetch(
             sa.select(*(value.label(f"has_{name}") for value, name in zip(has_rows, tables, strict=True)))
         )
         empty = [name for name in tables if not found[f"has_{name}"][0]]
         if empty and "person" not in empty:
-            raise DatabaseError(
+            raise LackingDataError(
                 f"These tables are needed, but are empty in {self.where}: {', '.join(empty)}. "
-                "A result would count every patient as having no such record. Load them and run again."
+                "A result would count every patient as having no such record. Load them and run again.",
+                empty,
             )
 
     def fetch(self, query: Query) -> Columns:

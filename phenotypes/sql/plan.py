@@ -1,27 +1,15 @@
 """What the compiler emits: named stages in the order in which they can run, and what they read of the CDM."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import sqlalchemy as sa
 
+from phenotypes.sql.columns import ColumnKind as ColumnKind
+from phenotypes.sql.columns import column_kind as column_kind
 from phenotypes.sql.expressions import Query
-
-ColumnKind = Literal["whole", "date", "number", "text"]
-_TEXT_IDS = {"domain_id", "vocabulary_id", "relationship_id", "unique_device_id", "specimen_source_id"}
-_WHOLE = {"concept_id_1", "concept_id_2", "year_of_birth", "refills", "days_supply", "gap_days", "episode_number"}
-_NUMBERS = {"value_as_number", "range_low", "range_high", "quantity", "dose_value"}
-
-
-def column_kind(name: str) -> ColumnKind:
-    """The type that the CDM specification gives a column."""
-    if name.endswith("_date"):
-        return "date"
-    if name in _WHOLE or (name.endswith(("_id", "_count")) and name not in _TEXT_IDS):
-        return "whole"
-    return "number" if name in _NUMBERS else "text"
+from phenotypes.sql.stand_ins import Row, literal_table, recoded_table
 
 
 @dataclass
@@ -44,13 +32,20 @@ class Plan:
         self.stages: list[Stage] = []
         self._columns: dict[str, set[str]] = {}
         self._required: set[str] = set()
+        self.stand_ins: Mapping[str, Sequence[Row]] = {}  # rows to read in place of these tables
+        self.recoded: Mapping[str, Mapping[int, int]] = {}  # concepts to replace in these columns
+        self.stood_in: set[str] = set()
 
-    def read(self, table: str, *columns: str, optional: bool = False) -> sa.TableClause:
+    def read(self, table: str, *columns: str, optional: bool = False) -> sa.FromClause:
         """A CDM table. A back end stands an empty one in for an optional table that the site lacks."""
+        if table in self.stand_ins:
+            self.stood_in.add(table)
+            return literal_table(dict.fromkeys(columns), self.stand_ins[table])
         self._columns.setdefault(table, set()).update(columns)
         if not optional:
             self._required.add(table)
-        return sa.table(table, *map(sa.column, dict.fromkeys(columns)))
+        stored = sa.table(table, *map(sa.column, dict.fromkeys(columns)))
+        return stored if self.recoded.keys().isdisjoint(columns) else recoded_table(stored, self.recoded)
 
     def growing_stage(self, kind: str, purpose: str, make_query: Callable[[], Query]) -> Stage:
         self.stages.append(Stage(f"s{len(self.stages) + 1}_{kind}", purpose, make_query))

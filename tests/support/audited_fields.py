@@ -11,6 +11,7 @@ NOT_ATTACKED = "is no count, but a function of continuous values rounded to 2 di
 FIELDS = {
     "Result": {
         "site description sequence study_digest simulated runner_version withheld vocabulary": NO_PATIENTS,
+        "absent_tables mapped_kinds mapped_sets": NO_PATIENTS,
         "min_cell rounding_base rounded": RULES,
         "analyses": PARTS,
     },

@@ -57,6 +57,7 @@ class Clinic:
         self.folder, self.tables = folder, defaultdict(list)
         for table in _COLUMNS:
             self.tables[table] = []
+        self.add("concept_ancestor", ancestor_concept_id=0, descendant_concept_id=0)
 
     def person(self, person_id, born=1970, observed=((-1000, 1000),), **columns):
         self.add("person", **{"person_id": person_id, "year_of_birth": born, "gender_concept_id": 8532} | columns)

@@ -1,0 +1,20 @@
+"""The baseline on PostgreSQL: the SQL of OHDSI's Circe, as duckcdm emits it."""
+
+import time
+
+from benchmarks.circe import sql
+
+
+def circe_seconds(server, database, files):
+    """Wall time, with the memory and settings that our own sessions ask for."""
+    statements = [sql(file.read_text("latin-1"), number, "postgresql", "cdm") for number, file in enumerate(files)]
+    with server.admin(database) as admin:
+        admin.execute("SET work_mem = '128MB'; SET temp_buffers = '128MB'; SET jit = off")
+        admin.execute(
+            "CREATE TABLE cdm.cohort "
+            "(cohort_definition_id int, subject_id bigint, cohort_start_date date, cohort_end_date date)"
+        )
+        started = time.perf_counter()
+        for statement in statements:
+            admin.execute(statement)
+        return time.perf_counter() - started

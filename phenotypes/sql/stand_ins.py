@@ -1,0 +1,43 @@
+"""What a plan reads in place of a CDM table: rows written into the statement, or the table with concepts replaced."""
+
+import datetime
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from phenotypes.sql.columns import ColumnKind, column_kind
+from phenotypes.sql.expressions import Value, date_value, stacked, whole
+
+Row = Mapping[str, int | float | str | datetime.date | None]
+_TYPES: dict[ColumnKind, sa.types.TypeEngine[Any]] = {
+    "whole": sa.BigInteger(),
+    "date": sa.Date(),
+    "number": sa.Double(),
+    "text": sa.String(50),
+}
+
+
+def literal_table(columns: Iterable[str], rows: Sequence[Row]) -> sa.Subquery:
+    """A column that a row leaves out is null."""
+    selects = [sa.select(*(_literal(name, row).label(name) for name in columns)) for row in rows or [{}]]
+    return (stacked(selects) if rows else selects[0].where(whole(1) == whole(0))).subquery()
+
+
+def _literal(name: str, row: Row) -> Value:
+    value = row.get(name)
+    if isinstance(value, datetime.date):
+        return date_value(value)
+    written = sa.null() if value is None else whole(value) if isinstance(value, int) else sa.literal(value)
+    return sa.cast(written, _TYPES[column_kind(name)])
+
+
+def recoded_table(table: sa.TableClause, concepts: Mapping[str, Mapping[int, int]]) -> sa.Subquery:
+    """`concepts` holds, by column, what takes the place of some of its values."""
+    values = (
+        sa.case(*((whole(old), whole(new)) for old, new in concepts[column.name].items()), value=column, else_=column)
+        if column.name in concepts
+        else column
+        for column in table.c
+    )
+    return sa.select(*(value.label(column.name) for value, column in zip(values, table.c, strict=True))).subquery()

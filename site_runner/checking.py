@@ -1,0 +1,79 @@
+"""Whether this site's database can run a study, and what it would miss. Nothing is signed or kept."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from phenotypes.extraction import Extract, Progress
+from phenotypes.survey import Remark, Survey
+from site_runner.home import SiteHome
+from site_runner.site_database import tested_database
+from study_packages.packages import open_package
+from study_packages.study import Study
+
+_TOPICS = ("Database", "Tables", "Vocabulary", "Concept sets", "Records", "Units", "Dates", "Population")
+_LISTED = 10
+
+
+def check(home: SiteHome, package_file: Path, progress: Progress = lambda *_: None) -> list[Remark]:
+    settings, study = home.settings(), open_package(package_file, home.trusted()).study
+    extraction = study.extraction(settings)
+    survey = Survey(extraction.compiler)
+    with tested_database(home, settings, home.folder("runs"), progress) as database:
+        extract = extraction.run(database, progress, survey.queries)
+        remarks = [Remark("Database", f"Reading {database.where}. The self-test gives the known answers.")]
+    tables = [table for table in extraction.plan.reads() if extraction.plan.requires(table)]
+    remarks.append(Remark("Tables", f"These have all the columns that are needed: {', '.join(tables)}."))
+    if extract.absent_tables:
+        advice = "Nobody counts as having such a record, and the report will say so beside this site's figures."
+        remarks.append(Remark("Tables", f"This site declares no {', '.join(extract.absent_tables)}.", advice))
+    if extract.mapped_kinds:
+        touched = ", ".join(extract.mapped_sets) or "no concept set"
+        remarks.append(
+            Remark("Concept sets", f"This site's map of {', '.join(extract.mapped_kinds)} touches {touched}.")
+        )
+    remarks += [Remark("Records", note, "If that is unexpected, mend the ETL.") for note in extract.faults]
+    remarks += [*_vocabulary(extract), *survey.remarks(extract.answers)]
+    remarks += _populations(study, extract, max(study.min_cell, settings.min_cell))
+    return sorted(remarks, key=lambda remark: _TOPICS.index(remark.topic))
+
+
+def _vocabulary(extract: Extract) -> Iterator[Remark]:
+    vocabulary = extract.vocabulary
+    advice = "" if vocabulary.version else "Load the vocabulary table, so that the report can tell releases apart."
+    yield Remark("Vocabulary", f"Its version is {vocabulary.version or 'unknown'}.", advice)
+    if vocabulary.missing:
+        advice = "They still match their own records, but may lack descendants. A full Athena download would have them."
+        yield Remark("Vocabulary", f"It lacks the study's concepts {_some(vocabulary.missing)}.", advice)
+    if vocabulary.non_standard:
+        advice = "Records seldom carry such concepts. Tell the coordinator."
+        yield Remark("Vocabulary", f"It holds these as non-standard: {_some(vocabulary.non_standard)}.", advice)
+
+
+def _populations(study: Study, extract: Extract, min_cell: int) -> Iterator[Remark]:
+    for name, analysis in study.analyses.items():
+        rows = extract.rows[analysis.population()]
+        count, events, entries = len(rows.outcome), int(rows.outcome.sum()), len(rows.entries.row_id)
+        text = f"{name}: {count:,} rows of {entries:,} entries, {events:,} with the outcome."
+        smaller = min(len(set(rows.person_id[rows.outcome == side].tolist())) for side in (True, False))
+        advice = f"Nothing can be released without {min_cell} persons with the outcome and {min_cell} without it."
+        yield Remark("Population", text, advice * (smaller < min_cell))
+        if count and (zero := [item for item in study.predictors_of(name) if not rows.predictors[item].any()]):
+            advice = "Check that their records are loaded and mapped."
+            yield Remark("Population", f"{name}: these predictors are 0 for everyone: {_some(zero)}.", advice)
+
+
+def _some(items: Sequence[object]) -> str:
+    return ", ".join(map(str, items[:_LISTED])) + f" and {len(items) - _LISTED:,} more" * (len(items) > _LISTED)
+
+
+def as_text(remarks: Sequence[Remark]) -> str:
+    lines = []
+    for topic in dict.fromkeys(remark.topic for remark in remarks):
+        lines.append(topic)
+        for remark in (remark for remark in remarks if remark.topic == topic):
+            lead = "  look  " if remark.advice else "  ok    "
+            text = f"{remark.text} {remark.advice}"
+            lines += textwrap.wrap(text, 110, initial_indent=lead, subsequent_indent=" " * 8, break_on_hyphens=False)
+    to_see = sum(bool(remark.advice) for remark in remarks)
+    return "\n".join([*lines, "", f"The study can run here. Points to look at first: {to_see or 'none'}."])
