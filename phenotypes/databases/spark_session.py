@@ -34,6 +34,8 @@ _DEFAULTS = {
     "spark.sql.autoBroadcastJoinThreshold": "-1",
     # Planning long statements would otherwise take longer than running them.
     "spark.sql.constraintPropagation.enabled": "false",
+    # This rule breaks some plans that stack one stage several times.
+    "spark.sql.optimizer.excludedRules": "org.apache.spark.sql.catalyst.optimizer.RemoveRedundantAliases",
     "spark.sql.maxPlanStringLength": "1024",
     "spark.sql.ui.explainMode": "simple",
 }
@@ -136,9 +138,13 @@ def spark_session(settings: Mapping[str, str], scratch: Path | None) -> Iterator
 
 
 def failure_kind(error: BaseException) -> str:
-    """The name of an error's class, in Java if it has one. Its text is never used."""
+    """Spark's name for an error, or else that of its class. Its text is never used."""
+    raised: Any = getattr(error, "java_exception", error)
     with suppress(Exception):
-        return str(error.java_exception.getClass().getSimpleName())  # type: ignore[attr-defined]
+        if condition := raised.getCondition():
+            return str(condition)
+    with suppress(Exception):
+        return str(raised.getClass().getSimpleName())
     return type(error).__name__
 
 

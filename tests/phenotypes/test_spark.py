@@ -72,7 +72,9 @@ def test_c19_gives_the_rows_and_result_of_duckdb_and_leaves_nothing_behind(share
 @needs_spark
 def test_a_sample_of_atlas_definitions_gives_the_rows_of_duckdb(shared, tmp_path, whole):
     atlas, found = shared / "reference/atlas", []
-    files = random.Random(1).sample(sorted(atlas.glob("definitions/pl_*.json")), 50)[: 50 if whole else 5]
+    files = random.Random(1).sample(sorted(atlas.glob("definitions/pl_*.json")), 50)
+    if not whole:
+        files = [*files[:5], atlas / "definitions/pl_0042.json"]  # which trips one of Spark's optimiser rules
     for database in (atlas / "cdm", f"spark://{atlas}/cdm?{CLUSTER}"):
         run("site-runner", "cohort", *files, "--database", database, "--out", tmp_path / "out.parquet").ok()
         found.append(pd.read_parquet(tmp_path / "out.parquet"))
