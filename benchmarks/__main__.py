@@ -110,11 +110,14 @@ class Bench:
         with running_server() as server:
             name = server.load(site)
             ours = {role: self.c19(server.url(name, role)).wall for role in ("analyst", "reader")}
-            theirs = circe_seconds(server, name, files)
+            limit = 10 * max(ours.values())
+            theirs = circe_seconds(server, name, files, limit)
         for wall, mode in zip(ours.values(), ("with", "without"), strict=True):
             print(
                 f"execute c19, {persons:,} persons in PostgreSQL, {mode} temporary tables: {wall:.1f} s wall, "
                 f"{wall / theirs:.2f} of the {theirs:.1f} s of Circe's SQL for its {len(files)} cohorts"
+                + ", which was stopped unfinished"
+                * (theirs >= limit)
             )
 
     def evaluate(self):

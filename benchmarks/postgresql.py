@@ -2,11 +2,13 @@
 
 import time
 
+import psycopg
+
 from benchmarks.circe import sql
 
 
-def circe_seconds(server, database, files):
-    """Wall time, with the memory and settings that our own sessions ask for."""
+def circe_seconds(server, database, files, at_most):
+    """Wall time, with the memory and settings that our own sessions ask for. It is stopped after `at_most` seconds."""
     statements = [sql(file.read_text("latin-1"), number, "postgresql", "cdm") for number, file in enumerate(files)]
     with server.admin(database) as admin:
         admin.execute("SET work_mem = '128MB'; SET temp_buffers = '128MB'; SET jit = off")
@@ -16,5 +18,10 @@ def circe_seconds(server, database, files):
         )
         started = time.perf_counter()
         for statement in statements:
-            admin.execute(statement)
+            left = at_most - (time.perf_counter() - started)
+            try:
+                admin.execute(f"SET statement_timeout = {max(1, round(1000 * left))}")
+                admin.execute(statement)
+            except psycopg.errors.QueryCanceled:
+                return at_most
         return time.perf_counter() - started

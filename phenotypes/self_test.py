@@ -99,12 +99,15 @@ _ANSWERS: dict[str, list[Any]] = {
 }
 
 
-def self_test(database: Database) -> None:
-    population = Population.model_validate(_POPULATION)
+def miniature_extraction() -> Extraction:
     predictors = TypeAdapter(dict[str, Predictor]).validate_python(_PREDICTORS)
-    extraction = Extraction(Definitions.model_validate(_DEFINITIONS), [population], predictors, stand_ins=_CDM)
+    population = Population.model_validate(_POPULATION)
+    return Extraction(Definitions.model_validate(_DEFINITIONS), [population], predictors, stand_ins=_CDM)
+
+
+def self_test(database: Database) -> None:
     try:
-        rows = extraction.run(database).rows[population]
+        [rows] = miniature_extraction().run(database).rows.values()
     except DatabaseError as error:
         raise DatabaseError(f"The self-test, which reads none of the site's data, could not run. {error}") from None
     found = rows.person_id, rows.index_date, rows.days_at_risk, rows.outcome_day, *rows.predictors.values()

@@ -1,5 +1,6 @@
 """Chooses the back end for a user's DB argument."""
 
+import re
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -8,7 +9,10 @@ import sqlalchemy as sa
 from phenotypes.databases.base import Access, Database
 from phenotypes.errors import DatabaseError
 
-_WHAT_TO_GIVE = "Give a postgresql:// URL, a DuckDB or SQLite file, or a folder of Parquet or CSV tables."
+_WHAT_TO_GIVE = (
+    "Give a URL such as postgresql://USER@HOST/DATABASE, a DuckDB or SQLite file, or a folder of Parquet or CSV tables."
+)
+_SECRET = re.compile("password|passcode|pwd|secret|token|credentials_base64|private_key=", re.IGNORECASE)
 
 
 def locate(database: str) -> Path | sa.URL:
@@ -21,8 +25,6 @@ def locate(database: str) -> Path | sa.URL:
         raise DatabaseError(f"The database's URL cannot be read. {_WHAT_TO_GIVE}") from None
     if url.get_backend_name() in ("duckdb", "sqlite"):
         return Path(url.database or "").expanduser().absolute()
-    if url.get_backend_name() not in ("postgresql", "postgres"):
-        raise DatabaseError(f"This release does not connect to {url.get_backend_name()}. {_WHAT_TO_GIVE}")
     return url
 
 
@@ -31,9 +33,10 @@ def to_store(database: str) -> str:
     location = locate(database)
     if isinstance(location, Path):
         return str(location)
-    if location.password or any("password" in key for key in location.query):
+    if location.password or _SECRET.search(location.render_as_string().partition("?")[2]):
         raise DatabaseError(
-            "A password is never stored. Leave it out of the URL, and set PGPASSWORD or use a .pgpass file."
+            "A password is never stored. Leave it out of the URL, and set PGPASSWORD for PostgreSQL, or else "
+            "FIELDTEST_DATABASE_PASSWORD."
         )
     return database
 
@@ -44,9 +47,17 @@ def open_database(access: Access | str, scratch: Path | None = None) -> Abstract
     location = locate(access.database)
     # Each driver is slow to import, and a site needs only one.
     if isinstance(location, sa.URL):
-        from phenotypes.databases.postgresql import open_postgresql
+        if location.get_backend_name() in ("postgresql", "postgres"):
+            from phenotypes.databases.postgresql import open_postgresql
 
-        return open_postgresql(location, access)
+            return open_postgresql(location, access)
+        if location.get_backend_name() == "spark":
+            from phenotypes.databases.spark import open_spark
+
+            return open_spark(location, access, scratch)
+        from phenotypes.databases.servers import open_server
+
+        return open_server(location, access)
     if not location.exists():
         # Something like user:password@host, without its scheme, is no path to repeat.
         shown = "that address" if "@" in access.database else location

@@ -21,7 +21,9 @@ _TYPES: dict[ColumnKind, sa.types.TypeEngine[Any]] = {
 def literal_table(columns: Iterable[str], rows: Sequence[Row]) -> sa.Subquery:
     """A column that a row leaves out is null."""
     selects = [sa.select(*(_literal(name, row).label(name) for name in columns)) for row in rows or [{}]]
-    return (stacked(selects) if rows else selects[0].where(whole(1) == whole(0))).subquery()
+    table = stacked(selects).subquery()
+    # BigQuery takes no WHERE without a FROM.
+    return table if rows else sa.select(table).where(whole(1) == whole(0)).subquery()
 
 
 def _literal(name: str, row: Row) -> Value:
