@@ -36,6 +36,8 @@ _DEFAULTS = {
     "spark.sql.constraintPropagation.enabled": "false",
     # This rule breaks some plans that stack one stage several times.
     "spark.sql.optimizer.excludedRules": "org.apache.spark.sql.catalyst.optimizer.RemoveRedundantAliases",
+    # Generated code for a union of literal rows cannot be sent to an executor.
+    "spark.sql.codegen.wholeStage.union.enabled": "false",
     "spark.sql.maxPlanStringLength": "1024",
     "spark.sql.ui.explainMode": "simple",
 }

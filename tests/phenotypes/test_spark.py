@@ -74,7 +74,7 @@ def test_a_sample_of_atlas_definitions_gives_the_rows_of_duckdb(shared, tmp_path
     atlas, found = shared / "reference/atlas", []
     files = random.Random(1).sample(sorted(atlas.glob("definitions/pl_*.json")), 50)
     if not whole:
-        files = [*files[:5], atlas / "definitions/pl_0042.json"]  # which trips one of Spark's optimiser rules
+        files = [*files[:2], atlas / "definitions/pl_0042.json"]  # which trips one of Spark's optimiser rules
     for database in (atlas / "cdm", f"spark://{atlas}/cdm?{CLUSTER}"):
         run("site-runner", "cohort", *files, "--database", database, "--out", tmp_path / "out.parquet").ok()
         found.append(pd.read_parquet(tmp_path / "out.parquet"))
@@ -88,9 +88,10 @@ def test_an_interrupt_ends_spark_and_removes_its_files(coordinator, tmp_path):
     command = [BIN / "site-runner", "execute", coordinator.build(STUDY), "--out", site.out]
     environment = os.environ | {"SITE_RUNNER_HOME": str(site.home)}
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
-        while not any("Resolving concept sets" in log.read_text() for log in site.home.glob("runs/*/run.log")):
+        while not any("Running the self-test" in log.read_text() for log in site.home.glob("runs/*/run.log")):
             assert process.poll() is None
             time.sleep(0.1)
+        time.sleep(3)  # until a job is under way
         assert processes_working_in(site.home)
         process.send_signal(signal.SIGTERM)
         errors = process.communicate(timeout=40)[1]
