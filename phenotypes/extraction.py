@@ -14,6 +14,7 @@ from phenotypes.populations import Population
 from phenotypes.predictors import CohortPredictor, EventPredictor, PersonPredictor, Predictor
 from phenotypes.sql.cohorts import CohortCompiler
 from phenotypes.sql.expressions import Query
+from phenotypes.sql.plan import Plan
 from phenotypes.sql.populations import index_rows, population_query
 from phenotypes.sql.predictors import event_queries, person_query
 from phenotypes.sql.stand_ins import Row
@@ -100,10 +101,8 @@ class Extraction:
     ) -> None:
         self._predictors, self._traits, self._local = predictors, traits, local or LocalData()
         listed = list(predictors.values())
-        compiler = self.compiler = CohortCompiler(definitions)
-        self.plan = compiler.plan
-        self.plan.stand_ins = stand_ins or dict.fromkeys(self._local.holds_no, ())
-        self.plan.recoded = self._local.concepts_by_column()
+        self.plan = Plan(stand_ins or dict.fromkeys(self._local.holds_no, ()), self._local.concepts_by_column())
+        compiler = self.compiler = CohortCompiler(definitions, self.plan)
         names = [name for population in populations for name in (population.target, population.outcome)]
         names += [item.cohort for item in listed if isinstance(item, CohortPredictor)]
         self.cohort_names = list(dict.fromkeys(names))

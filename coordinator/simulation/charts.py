@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from models.samples import Wholes
 from phenotypes.concept_sets import ConceptSet
-from phenotypes.sql.plan import column_kind
+from phenotypes.sql.columns import column_kind
 
 _TYPES = {"whole": pa.int64(), "date": pa.int32(), "number": pa.float64(), "text": pa.string()}
 # OMOP leaves the ids from two billion up to local use.

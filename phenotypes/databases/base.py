@@ -80,17 +80,17 @@ class Database(ABC):
         [columns] = self.fetch_each([query])
         return columns
 
+    def fetch_each(self, queries: Sequence[Query]) -> Iterator[Columns]:
+        for table in self.fetch_tables(queries):
+            yield {name: table[name].to_numpy() for name in table.column_names}
+
     @abstractmethod
     def run(self, stage: Stage) -> None:
         """Make a stage available to those after it."""
 
     @abstractmethod
-    def fetch_each(self, queries: Sequence[Query]) -> Iterator[Columns]:
-        """Asking for several at once lets a back end without temporary tables evaluate their stages only once."""
-
-    @abstractmethod
     def fetch_tables(self, queries: Sequence[Query]) -> Iterator["pyarrow.Table"]:
-        """The same, for writing to a file."""
+        """Asking for several at once lets a back end without temporary tables evaluate their stages only once."""
 
     @abstractmethod
     def _columns_of(self, table: str, wanted: Collection[str]) -> StoredColumns | None:

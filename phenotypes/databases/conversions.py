@@ -3,7 +3,7 @@
 import re
 
 from phenotypes.databases.dialect import quoted_name, quoted_text
-from phenotypes.sql.plan import ColumnKind, column_kind
+from phenotypes.sql.columns import ColumnKind, column_kind
 
 SQL_TYPES: dict[ColumnKind, str] = {"whole": "BIGINT", "date": "DATE", "number": "DOUBLE", "text": "VARCHAR"}
 EXPECTED: dict[ColumnKind, str] = {

@@ -16,8 +16,9 @@ from phenotypes.databases.dialect import statement
 from phenotypes.databases.sources import Attached, Folder, Source
 from phenotypes.databases.sqlite import SqliteFile, is_sqlite
 from phenotypes.errors import DatabaseError
+from phenotypes.sql.columns import column_kind
 from phenotypes.sql.expressions import Query
-from phenotypes.sql.plan import Stage, column_kind
+from phenotypes.sql.plan import Stage
 
 if TYPE_CHECKING:
     import pyarrow

@@ -13,11 +13,12 @@ import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import psycopg as psycopg_dialect
 
-from phenotypes.databases.base import Access, Columns, Database, Schemas, StoredColumns, too_slow
+from phenotypes.databases.base import Access, Database, Schemas, StoredColumns, too_slow
 from phenotypes.databases.dialect import quoted_name, statement
 from phenotypes.errors import DatabaseError
+from phenotypes.sql.columns import ColumnKind, column_kind
 from phenotypes.sql.expressions import Query
-from phenotypes.sql.plan import ColumnKind, Stage, column_kind
+from phenotypes.sql.plan import Stage
 
 Statement = tuple[str, list[Any]]
 _DIALECT = psycopg_dialect.dialect(paramstyle="format")  # type: ignore[no-untyped-call]
@@ -115,10 +116,6 @@ class PostgreSql(Database):
             self._execute(f"ANALYZE {stage.name}", stage.purpose)
         else:
             self._named[stage.name] = f"{stage.name} AS MATERIALIZED ({text})", parameters
-
-    def fetch_each(self, queries: Sequence[Query]) -> Iterator[Columns]:
-        for table in self.fetch_tables(queries):
-            yield {name: table[name].to_numpy() for name in table.column_names}
 
     def fetch_tables(self, queries: Sequence[Query]) -> Iterator[pa.Table]:
         for together in ([query] for query in queries) if self._has_temporary_tables else [queries]:

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
-from phenotypes.databases.base import Access, Columns, Database, Schemas, StoredColumns, too_slow
+from phenotypes.databases.base import Access, Database, Schemas, StoredColumns, too_slow
 from phenotypes.databases.vendor_compiler import literal
 from phenotypes.databases.vendor_script import Script, quoted
 from phenotypes.databases.vendors import VENDORS, Vendor
@@ -175,10 +175,6 @@ class Server(Database):
     def run(self, stage: Stage) -> None:
         if statement := self._script.stage(stage):
             self._execute(statement, stage.purpose)
-
-    def fetch_each(self, queries: Sequence[Query]) -> Iterator[Columns]:
-        for table in self.fetch_tables(queries):
-            yield {name: table[name].to_numpy() for name in table.column_names}
 
     def fetch_tables(self, queries: Sequence[Query]) -> Iterator[pa.Table]:
         for query in queries:

@@ -13,13 +13,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import sqlalchemy as sa
 
-from phenotypes.databases.base import Access, Columns, Database, Schemas, StoredColumns, too_slow
+from phenotypes.databases.base import Access, Database, Schemas, StoredColumns, too_slow
 from phenotypes.databases.conversions import EXPECTED, UNREADABLE
 from phenotypes.databases.spark_dialect import converted, quoted_name, statement
 from phenotypes.databases.spark_session import failure_kind, settings_for, spark_session
 from phenotypes.errors import DatabaseError
+from phenotypes.sql.columns import column_kind
 from phenotypes.sql.expressions import Query
-from phenotypes.sql.plan import Stage, column_kind
+from phenotypes.sql.plan import Stage
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -122,10 +123,6 @@ class Spark(Database):
         frame = self._session.sql(text, values).localCheckpoint()
         # With the concept sets on every executor, a large table is cut down without being shuffled.
         self._name(name, frame.hint("broadcast") if frame.columns == ["set_id", "concept_id"] else frame)
-
-    def fetch_each(self, queries: Sequence[Query]) -> Iterator[Columns]:
-        for table in self.fetch_tables(queries):
-            yield {name: table[name].to_numpy() for name in table.column_names}
 
     def fetch_tables(self, queries: Sequence[Query]) -> Iterator[pa.Table]:
         for query in queries:

@@ -12,8 +12,8 @@ from sqlalchemy.sql.compiler import GenericTypeCompiler, IdentifierPreparer, SQL
 from sqlalchemy.sql.elements import ClauseList
 
 from phenotypes.databases.base import StoredColumns
+from phenotypes.sql.columns import ColumnKind, column_kind
 from phenotypes.sql.expressions import NumberWithin, Query, _AddDays, _DaysBetween
-from phenotypes.sql.plan import ColumnKind, column_kind
 
 _SQL_TYPES: dict[ColumnKind, str] = {"whole": "BIGINT", "date": "DATE", "number": "DOUBLE", "text": "STRING"}
 _BLANKS = r"('', 'NA', 'NULL', 'null', 'NaN', 'nan', '\\N')"

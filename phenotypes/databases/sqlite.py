@@ -10,7 +10,7 @@ from pathlib import Path
 from phenotypes.databases.dialect import quoted_name
 from phenotypes.databases.sources import Source, delimited
 from phenotypes.errors import DatabaseError
-from phenotypes.sql.plan import column_kind
+from phenotypes.sql.columns import column_kind
 
 _SECONDS_PER_DAY = 86_400
 _MOST_DAYS = 150_000  # from 1970, which reaches the year 2380

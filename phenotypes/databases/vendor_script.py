@@ -10,8 +10,9 @@ import sqlalchemy as sa
 from phenotypes.databases.base import StoredColumns
 from phenotypes.databases.vendor_compiler import Amendments
 from phenotypes.databases.vendors import Vendor
+from phenotypes.sql.columns import ColumnKind, column_kind
 from phenotypes.sql.expressions import Query, whole
-from phenotypes.sql.plan import ColumnKind, Stage, column_kind
+from phenotypes.sql.plan import Stage
 
 _TYPES: dict[ColumnKind, sa.types.TypeEngine[Any]] = {
     "whole": sa.BigInteger(),

@@ -20,9 +20,9 @@ _Steps = list[Logic | Limit]
 
 
 class CohortCompiler:
-    def __init__(self, definitions: Definitions) -> None:
+    def __init__(self, definitions: Definitions, plan: Plan | None = None) -> None:
         self._definitions = definitions
-        self.plan = Plan()
+        self.plan = plan or Plan()
         self.members = Members(self.plan, definitions.concept_sets)
         self.persons = Persons(self.plan)
         self.judge = Judge(self.plan, self.members, self.persons, definitions.criteria)

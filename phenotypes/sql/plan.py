@@ -6,8 +6,6 @@ from functools import cached_property
 
 import sqlalchemy as sa
 
-from phenotypes.sql.columns import ColumnKind as ColumnKind
-from phenotypes.sql.columns import column_kind as column_kind
 from phenotypes.sql.expressions import Query
 from phenotypes.sql.stand_ins import Row, literal_table, recoded_table
 
@@ -28,24 +26,28 @@ class Stage:
 
 
 class Plan:
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        stand_ins: Mapping[str, Sequence[Row]] | None = None,
+        recoded: Mapping[str, Mapping[int, int]] | None = None,
+    ) -> None:
+        """`stand_ins` holds rows to read in place of some tables, and `recoded` concepts to replace in some columns."""
+        self._stand_ins, self._recoded = stand_ins or {}, recoded or {}
         self.stages: list[Stage] = []
         self._columns: dict[str, set[str]] = {}
         self._required: set[str] = set()
-        self.stand_ins: Mapping[str, Sequence[Row]] = {}  # rows to read in place of these tables
-        self.recoded: Mapping[str, Mapping[int, int]] = {}  # concepts to replace in these columns
         self.stood_in: set[str] = set()
 
     def read(self, table: str, *columns: str, optional: bool = False) -> sa.FromClause:
         """A CDM table. A back end stands an empty one in for an optional table that the site lacks."""
-        if table in self.stand_ins:
+        if table in self._stand_ins:
             self.stood_in.add(table)
-            return literal_table(dict.fromkeys(columns), self.stand_ins[table])
+            return literal_table(dict.fromkeys(columns), self._stand_ins[table])
         self._columns.setdefault(table, set()).update(columns)
         if not optional:
             self._required.add(table)
         stored = sa.table(table, *map(sa.column, dict.fromkeys(columns)))
-        return stored if self.recoded.keys().isdisjoint(columns) else recoded_table(stored, self.recoded)
+        return stored if self._recoded.keys().isdisjoint(columns) else recoded_table(stored, self._recoded)
 
     def growing_stage(self, kind: str, purpose: str, make_query: Callable[[], Query]) -> Stage:
         self.stages.append(Stage(f"s{len(self.stages) + 1}_{kind}", purpose, make_query))

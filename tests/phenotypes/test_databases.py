@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from phenotypes.databases.base import Access
-from phenotypes.databases.opening import open_database
+from phenotypes.databases.opening import open_database, to_store
 from phenotypes.errors import DatabaseError
 from study_packages.study import Study
 from tests.support.clinic import STUDY, busy_clinic, plain
@@ -157,3 +157,20 @@ def test_sqlite_dates_of_another_kind_stop_the_run(parquet):
     file = as_sqlite(parquet, lambda dates: (dates - pd.Timestamp(0)).dt.days + 2440587.5)
     with pytest.raises(DatabaseError, match="column condition_start_date: expected dates as text"):
         rows_of(file)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "mssql://me:hunter2@host/db",
+        "mssql://host/db?PWD=hunter2",
+        "mssql://?odbc_connect=DSN%3Dx%3BPWD%3Dhunter2",
+        "databricks://host?access_token=hunter2",
+        "bigquery://project?credentials_base64=hunter2",
+        "spark://?spark.hadoop.fs.s3a.secret.key=hunter2",
+    ],
+)
+def test_no_secret_in_a_url_is_stored(url):
+    with pytest.raises(DatabaseError, match="never stored") as refusal:
+        to_store(url)
+    assert "hunter2" not in str(refusal.value)

@@ -23,9 +23,13 @@ from phenotypes.databases.vendor_compiler import literal
 from phenotypes.databases.vendor_script import Script
 from phenotypes.databases.vendors import VENDORS, Vendor
 from phenotypes.errors import DatabaseError, InputError
+from phenotypes.local_data import LocalData
+from phenotypes.self_test import miniature_extraction, self_test
 from phenotypes.sql.cohorts import CohortCompiler
+from phenotypes.sql.columns import column_kind
 from phenotypes.sql.expressions import add_days, among, date_value, days_between, whole
-from phenotypes.sql.plan import Plan, column_kind
+from phenotypes.sql.plan import Plan
+from phenotypes.survey import Survey
 from study_packages.atlas_files import read_atlas_cohort
 from study_packages.sources import bundled_studies, read_study
 from tests.support.clinic import Clinic, busy_clinic, plain
@@ -134,6 +138,14 @@ def test_the_reference_definitions_keep_to_each_servers_limits(vendor, reference
 def test_the_bundled_studies_keep_to_each_servers_limits(vendor, name, whole):
     extraction = read_study(name).study.extraction()
     check(vendor, extraction.plan, extraction.queries, (True, False) if whole else (True,))
+
+
+def test_the_self_test_and_the_survey_keep_to_each_servers_limits(vendor):
+    miniature = miniature_extraction()
+    check(vendor, miniature.plan, miniature.queries)
+    local = LocalData(holds_no=["measurement"], concept_map={"visit": {8870: 9201}})
+    extraction = read_study("c19").study.extraction(local)
+    check(vendor, extraction.plan, Survey(extraction.compiler).queries, [True])
 
 
 def test_oracle_is_asked_for_no_more_private_tables_than_it_holds():
@@ -316,14 +328,10 @@ def loaded(postgres, tmp_path):
 
 
 @pytest.mark.parametrize("role", ["analyst", "reader"])
-def test_a_plan_may_read_no_table_and_run_again(stand_in, loaded, role):
-    plan, day = Plan(), datetime.date(2020, 2, 29)
-    rows = plan.stage("rows", "Listing", sa.select(date_value(day).label("day"))).alias()
+def test_the_self_test_passes_and_leaves_room_for_the_next_plan(stand_in, loaded, role):
     with stand_in(loaded, role) as database:
-        for _ in range(2):
-            with database.running(plan):
-                database.run(plan.stages[0])
-                assert database.fetch(sa.select(rows))["day"].tolist() == [day]
+        self_test(database)
+        assert len(read_births(database)["year_of_birth"])
 
 
 def read_births(database):

@@ -12,7 +12,7 @@ from phenotypes.cohort_tables import run_cohorts
 from phenotypes.cohorts import Definitions
 from phenotypes.databases.opening import open_database
 from phenotypes.domains import DOMAINS
-from phenotypes.sql.plan import column_kind
+from phenotypes.sql.columns import column_kind
 from study_packages.study import Study
 
 DAY_0 = datetime.date(2020, 1, 1)

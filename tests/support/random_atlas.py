@@ -5,7 +5,7 @@ import itertools
 
 from phenotypes.domains import DOMAINS
 from phenotypes.filters import ConceptFilter, DateRange, Flag, TextFilter
-from phenotypes.sql.plan import column_kind
+from phenotypes.sql.columns import column_kind
 from tests.support.clinic import DAY_0, Clinic
 
 CONCEPTS = range(1, 9)
