@@ -74,7 +74,7 @@ def test_a_reader_can_sort_and_filter_the_sites(report):
 
 def test_figures_and_tables_come_as_files(report):
     figures = {file.name for file in report.parent.glob("figures/main.simple.*")}
-    names = ("forest", "calibration", "curves", "subgroups", "predictors", "rival.difference")
+    names = ("forest", "calibration", "curves", "subgroups", "predictors", "rival.difference", "points.difference")
     assert figures == {f"main.simple.{name}.{kind}" for name in names for kind in ("svg", "png")}
     assert {"sites", "pooled", "deciles", "thresholds", "findings", "curves"} <= {
         file.stem for file in report.parent.glob("tables/*.csv")
