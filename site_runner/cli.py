@@ -85,7 +85,7 @@ def _concept_map(written: list[str]) -> dict[str, dict[int, int]]:
 def inspect(
     package_file: PackageFile,
     html: Annotated[Path | None, Option(metavar="FILE", help="Also write the sheet as a page.")] = None,
-    sql: Annotated[bool, Option("--sql", help="Also show every statement that would run.")] = False,
+    sql: Annotated[bool, Option("--sql", help="Also show the study's SQL, as DuckDB spells it.")] = False,
 ) -> None:
     """Show who signed a study, what it reads and what would leave. It needs no database."""
     from site_runner import sheets
@@ -97,7 +97,7 @@ def inspect(
     package, min_cell = open_package(package_file, home.trusted()), home.settings().min_cell
     say(sheets.approval_text(package, min_cell))
     if sql:
-        say(f"\nSQL\n\n{sheets.sql_text(package)}")
+        say(f"\nSQL\n\n{sheets.sql_text(package, home.settings())}")
     if html:
         write_file(html, sheets.approval_page(package, min_cell))
         tell(f"Wrote {html}")

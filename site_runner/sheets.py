@@ -5,6 +5,7 @@ from pathlib import Path
 
 from phenotypes.databases.dialect import statement
 from phenotypes.english import Line
+from phenotypes.local_data import LocalData
 from study_packages.descriptions import describe, protection, what_leaves
 from study_packages.disclosure.policy import Policy
 from study_packages.packages import Package
@@ -48,8 +49,8 @@ def approval_page(package: Package, site_min_cell: int) -> str:
     return render(_TEMPLATES / "approval.html", package=package, sections=approval_sections(package, site_min_cell))
 
 
-def sql_text(package: Package) -> str:
-    extraction = package.study.extraction()
+def sql_text(package: Package, local: LocalData) -> str:
+    extraction = package.study.extraction(local)
     steps = [
         (stage.purpose, f"CREATE TEMPORARY TABLE {stage.name} AS\n", stage.query) for stage in extraction.plan.stages
     ]

@@ -164,4 +164,5 @@ analyses:
     result = contents(mapped.result_of(coordinator.build(study)))
     assert mapped.exact() == plain.exact()
     assert mapped.exact()["main"]["n"] == 270
+    assert "WHEN 8870 THEN 9201" in mapped("inspect", coordinator.build(study), "--sql").ok().out
     assert (result["mapped_kinds"], result["mapped_sets"]) == (["visit"], ["stay"])
