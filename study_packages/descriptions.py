@@ -54,6 +54,7 @@ def what_leaves(study: Study) -> list[Line]:
         "For each model: up to 100 groups of similar risk, each with its outcomes, other rows and mean risk, "
         "and whether they are fine enough for each of the study's thresholds.",
         "Of the vocabulary: its version, the study's concepts that it lacks, and a digest of each concept set.",
+        "Any table that the site declares it has no data for, and the concept sets that its own map touches.",
         "The site's name, own description and minimum cell, the runner's version, and a sequence number.",
     ]
     optional = {
