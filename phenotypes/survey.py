@@ -26,7 +26,7 @@ _Question = tuple[Query, Callable[[Columns], Iterator[Remark]]]
 class Survey:
     def __init__(self, compiler: CohortCompiler) -> None:
         self._plan, self._members, self._persons = compiler.plan, compiler.members, compiler.persons
-        self._reads = {name: columns for name, columns in self._plan.reads().items() if self._plan.requires(name)}
+        self._reads = self._plan.required_reads()
         questions = [self._dates()]
         for domain in DOMAINS.values():
             if domain.table in self._reads and domain.concept and not domain.concept_link:

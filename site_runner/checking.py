@@ -22,7 +22,7 @@ def check(home: SiteHome, package_file: Path, progress: Progress = lambda *_: No
     with tested_database(home, settings, home.folder("runs"), progress) as database:
         extract = extraction.run(database, progress, survey.queries)
         remarks = [Remark("Database", f"Reading {database.where}. The self-test gives the known answers.")]
-    tables = [table for table in extraction.plan.reads() if extraction.plan.requires(table)]
+    tables = extraction.plan.required_reads()
     remarks.append(Remark("Tables", f"These have all the columns that are needed: {', '.join(tables)}."))
     if extract.absent_tables:
         advice = "Nobody counts as having such a record, and the report will say so beside this site's figures."

@@ -61,7 +61,7 @@ class Database(ABC):
 
     def refuse_empty_tables(self, plan: Plan) -> None:
         """An empty table would pass for patients to whom nothing happened. A site with no patients is no such case."""
-        tables = [table for table in plan.reads() if plan.requires(table)]
+        tables = list(plan.required_reads())
         if not tables:
             return
         has_rows = (one_if(sa.select(sa.literal_column("1")).select_from(sa.table(name)).exists()) for name in tables)

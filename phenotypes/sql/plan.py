@@ -62,5 +62,9 @@ class Plan:
             _ = stage.query
         return {table: sorted(columns) for table, columns in sorted(self._columns.items())}
 
+    def required_reads(self) -> dict[str, list[str]]:
+        """The same, without the tables that a site may lack."""
+        return {table: columns for table, columns in self.reads().items() if self.requires(table)}
+
     def requires(self, table: str) -> bool:
         return table in self._required
