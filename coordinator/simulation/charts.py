@@ -15,7 +15,7 @@ from models.samples import Wholes
 from phenotypes.concept_sets import ConceptSet
 from phenotypes.sql.columns import column_kind
 
-_TYPES = {"whole": pa.int64(), "date": pa.int32(), "number": pa.float64(), "text": pa.string()}
+_TYPES = {"whole": pa.int64(), "date": pa.int32(), "time": pa.int64(), "number": pa.float64(), "text": pa.string()}
 # OMOP leaves the ids from two billion up to local use.
 _FIRST_INVENTED_CONCEPT = 2_100_000_000
 
@@ -92,4 +92,4 @@ def _column(name: str, count: int, columns: dict[str, Any]) -> Any:
         values = pa.array(np.broadcast_to(columns[name], count)).cast(_TYPES[kind], safe=False)
     else:
         values = pa.nulls(count, _TYPES[kind])
-    return values.cast(pa.date32()) if kind == "date" else values
+    return values.cast({"date": pa.date32(), "time": pa.timestamp("s")}.get(kind, _TYPES[kind]))

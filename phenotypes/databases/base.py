@@ -11,6 +11,7 @@ from pydantic import Field
 
 from phenotypes.definition import Definition
 from phenotypes.errors import DatabaseError, LackingDataError
+from phenotypes.sql.columns import is_optional
 from phenotypes.sql.expressions import Query, one_if
 from phenotypes.sql.plan import Plan, Stage
 
@@ -48,6 +49,7 @@ class Database(ABC):
             if table in stored:
                 # Without its ids, a table of concepts would make every descendant look invalid.
                 needed = columns if plan.requires(table) else [name for name in columns if name == "concept_id"]
+                needed = [name for name in needed if not is_optional(name)]
                 lacking += [f"the column {table}.{name}" for name in needed if name not in stored[table]]
             elif plan.requires(table):
                 hint = " (or write descendants: false in the concept sets)" * (table == "concept_ancestor")

@@ -5,10 +5,17 @@ import re
 from phenotypes.databases.dialect import quoted_name, quoted_text
 from phenotypes.sql.columns import ColumnKind, column_kind
 
-SQL_TYPES: dict[ColumnKind, str] = {"whole": "BIGINT", "date": "DATE", "number": "DOUBLE", "text": "VARCHAR"}
+SQL_TYPES: dict[ColumnKind, str] = {
+    "whole": "BIGINT",
+    "date": "DATE",
+    "time": "BIGINT",
+    "number": "DOUBLE",
+    "text": "VARCHAR",
+}
 EXPECTED: dict[ColumnKind, str] = {
     "whole": "a whole number with all its digits",
     "date": "a date written year first, as 2020-01-31 or 20200131",
+    "time": "a date and a 24-hour time, as 2020-01-31 17:45:00",
     "number": "a number with a decimal point",
     "text": "text",
 }
@@ -37,6 +44,8 @@ def conversion(column: str, stored_name: str, stored_type: str) -> tuple[str, st
         return stored, None
     if kind == "date" and stored_type.startswith("TIMESTAMP"):
         return f"CAST({stored} AS DATE)", None
+    if kind == "time" and stored_type.startswith(("TIMESTAMP", "DATE")):
+        return _seconds(f"CAST({stored} AS TIMESTAMP)"), None
     if kind == "number" and stored_type == "DOUBLE":
         return f"CASE WHEN NOT isnan({stored}) THEN {stored} END", None
     if kind == "whole" and stored_type in ("DOUBLE", "FLOAT"):
@@ -54,8 +63,21 @@ def _from_text(kind: ColumnKind, text: str) -> str:
             f"CASE WHEN substr({text}, 5, 1) IN ('-', '/') AND substr({text}, 2, 1) NOT IN ('-', '/') "
             f"THEN TRY_CAST({text} AS DATE) WHEN length({text}) = 8 THEN try_strptime({text}, '%Y%m%d')::DATE END"
         )
+    if kind == "time":
+        # The clock's reading is taken, whatever zone follows it, as the record's date is the local one too.
+        clock = f"regexp_replace({text}, '(:\\d\\d(\\.\\d+)?) ?(Z|UTC|[+-]\\d\\d(:?\\d\\d)?)$', '\\1')"
+        with_time = f"TRY_CAST({clock} AS TIMESTAMP)"
+        date = _from_text("date", text)
+        return _seconds(
+            f"CASE WHEN length({text}) = 8 THEN CAST({date} AS TIMESTAMP) "
+            f"WHEN {date} IS NOT NULL AND upper({text}) NOT LIKE '%M' THEN {with_time} END"
+        )
     if kind == "whole":
         # pandas writes 12.0 and R writes 1.2e+07; a fraction, or a spreadsheet's 3.58991E+18, has lost its digits.
         intact = f"NOT contains({text}, '.') OR regexp_full_match({text}, '-?\\d+\\.(0*|\\d+e\\+0\\d)')"
         return f"CASE WHEN {intact} THEN TRY_CAST({text} AS BIGINT) END"
     return f"CASE WHEN {text} NOT IN {_BLANKS} THEN TRY_CAST({text} AS DOUBLE) END"
+
+
+def _seconds(timestamp: str) -> str:
+    return f"CAST(floor(epoch({timestamp})) AS BIGINT)"

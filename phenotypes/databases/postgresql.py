@@ -22,8 +22,14 @@ from phenotypes.sql.plan import Stage
 
 Statement = tuple[str, list[Any]]
 _DIALECT = psycopg_dialect.dialect(paramstyle="format")  # type: ignore[no-untyped-call]
-_SQL_TYPES: dict[ColumnKind, str] = {"whole": "bigint", "date": "date", "number": "float8", "text": "text"}
-_ARROW_TYPES = {"date": pa.date32(), "text": pa.string(), "varchar": pa.string()}
+_SQL_TYPES: dict[ColumnKind, str] = {
+    "whole": "bigint",
+    "date": "date",
+    "time": "bigint",
+    "number": "float8",
+    "text": "text",
+}
+_ARROW_TYPES = {"date": pa.date32(), "text": pa.string(), "varchar": pa.string(), "float8": pa.float64()}
 _USUAL_MEMORY_GB = 1.0
 _FAULTS = {
     "22": "a column holds a value that is not of its CDM type, such as text for an id or a date",
@@ -174,6 +180,9 @@ def _converted(column: str, stored: StoredColumns) -> str:
         return name  # left bare, so that the site's indexes apply
     if kind == "date" and stored_type.startswith("timestamp"):
         return f"{name}::date"
+    if kind == "time":
+        moment = name if stored_type.startswith(("timestamp", "date")) else f"nullif(trim({name}::text), '')"
+        return f"floor(date_part('epoch', {moment}::timestamp))::bigint"
     if kind == "text":
         return f"nullif({name}::text, '')"
     if stored_type == "numeric" or (kind, stored_type) == ("number", "float8"):

@@ -38,7 +38,9 @@ class SqliteFile:
                 if not (names := [name for name in columns if name in stored]):
                     return Source(label, "(SELECT 1 AS unread WHERE false)")
                 values = (
-                    _as_date(connection, table, name, label) if column_kind(name) == "date" else quoted_name(name)
+                    _as_date(connection, table, name, label)
+                    if column_kind(name) in ("date", "time")
+                    else quoted_name(name)
                     for name in names
                 )
                 with copy.open("w", encoding="utf-8", newline="") as stream:
@@ -65,7 +67,7 @@ def _as_date(connection: sqlite3.Connection, table: str, column: str, label: str
     if max(-low, high) < _MOST_DAYS and not (at_midnight and (low or high)):
         date = f"date({name} * {_SECONDS_PER_DAY}, 'unixepoch')"
     elif at_midnight or max(-low, high) >= _LEAST_SECONDS:
-        date = f"coalesce(date({name}, 'unixepoch'), 'unreadable')"
+        date = f"coalesce(datetime({name}, 'unixepoch'), 'unreadable')"
     elif low >= 1800_01_01:
         date = f"CAST({name} AS INTEGER)"
     else:

@@ -2,16 +2,31 @@
 
 from typing import Literal
 
-ColumnKind = Literal["whole", "date", "number", "text"]
-_TEXT_IDS = {"domain_id", "vocabulary_id", "relationship_id", "unique_device_id", "specimen_source_id"}
-_WHOLE = {"concept_id_1", "concept_id_2", "year_of_birth", "refills", "days_supply", "gap_days", "episode_number"}
+ColumnKind = Literal["whole", "date", "time", "number", "text"]
+_TEXT_IDS = {
+    "domain_id",
+    "vocabulary_id",
+    "concept_class_id",
+    "relationship_id",
+    "unique_device_id",
+    "specimen_source_id",
+}
+_WHOLE = {"concept_id_1", "concept_id_2", "refills", "days_supply", "gap_days", "episode_number"}
+_WHOLE |= {"year_of_birth", "month_of_birth", "day_of_birth", "min_levels_of_separation"}
 _NUMBERS = {"value_as_number", "range_low", "range_high", "quantity", "dose_value"}
 
 
 def column_kind(name: str) -> ColumnKind:
-    """The type that the CDM specification gives a column."""
+    """The type that the CDM specification gives a column. Back ends present a time as whole seconds since 1970."""
+    if name.endswith("_datetime"):
+        return "time"
     if name.endswith("_date"):
         return "date"
     if name in _WHOLE or (name.endswith(("_id", "_count")) and name not in _TEXT_IDS):
         return "whole"
     return "number" if name in _NUMBERS else "text"
+
+
+def is_optional(name: str) -> bool:
+    """Exports often leave these out, and every definition says what it makes of a null in them."""
+    return column_kind(name) == "time" or name in ("month_of_birth", "day_of_birth")

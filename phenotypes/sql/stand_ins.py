@@ -13,6 +13,7 @@ Row = Mapping[str, int | float | str | datetime.date | None]
 _TYPES: dict[ColumnKind, sa.types.TypeEngine[Any]] = {
     "whole": sa.BigInteger(),
     "date": sa.Date(),
+    "time": sa.BigInteger(),
     "number": sa.Double(),
     "text": sa.String(50),
 }
