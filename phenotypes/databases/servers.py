@@ -232,15 +232,19 @@ def _cause(error: Exception, otherwise: str) -> str:
 
 
 def _array(values: Sequence[object]) -> pa.Array:
-    """Some drivers give whole numbers as decimals, and dates as times."""
+    """Some drivers give numbers as decimals, and dates as times."""
     array = pa.array(values)
     if pa.types.is_decimal(array.type):
-        return array.cast(pa.float64() if array.type.scale else pa.int64())
+        # Arrow's own cast does not always find the nearest float.
+        return array.cast(pa.string()).cast(pa.float64()) if array.type.scale else array.cast(pa.int64())
     return array.cast(pa.date32()) if pa.types.is_timestamp(array.type) else array
 
 
 def _joined(arrays: list[pa.Array], name: str, column: Value) -> pa.ChunkedArray:
     """Where no value shows a column's type, its expression or its name does."""
+    if isinstance(column.type, sa.Float) or any(pa.types.is_floating(array.type) for array in arrays):
+        # Oracle's driver gives 2.0 as a whole number.
+        return pa.chunked_array([array.cast(pa.float64(), safe=False) for array in arrays], pa.float64())
     if isinstance(column.type, sa.Date) or name.endswith("_date"):
         expected = pa.date32()
     else:

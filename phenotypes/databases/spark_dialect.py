@@ -12,10 +12,11 @@ from sqlalchemy.sql.compiler import GenericTypeCompiler, IdentifierPreparer, SQL
 from sqlalchemy.sql.elements import ClauseList
 
 from phenotypes.databases.base import StoredColumns
+from phenotypes.databases.conversions import SQL_TYPES
 from phenotypes.sql.columns import ColumnKind, column_kind
 from phenotypes.sql.expressions import NumberWithin, Query, _AddDays, _DaysBetween
 
-_SQL_TYPES: dict[ColumnKind, str] = {"whole": "BIGINT", "date": "DATE", "number": "DOUBLE", "text": "STRING"}
+_SQL_TYPES: dict[ColumnKind, str] = SQL_TYPES | {"text": "STRING"}
 _BLANKS = r"('', 'NA', 'NULL', 'null', 'NaN', 'nan', '\\N')"
 _FLAGS = ("invalid_reason", "standard_concept")
 _EXACT_BELOW = {"double": 2**53, "float": 2**24}
@@ -115,6 +116,8 @@ def _conversion(column: str, stored: str, stored_type: str) -> tuple[str, str | 
         return f"CAST({stored} AS BIGINT)", None
     if kind == "date" and stored_type.startswith(("date", "timestamp")):
         return f"CAST({stored} AS DATE)", None
+    if kind == "time" and stored_type.startswith(("date", "timestamp")):
+        return _seconds(stored), None
     if kind == "number" and stored_type == "double":
         return f"CASE WHEN NOT isnan({stored}) THEN {stored} END", None
     if kind == "whole" and stored_type in _EXACT_BELOW:
@@ -126,12 +129,10 @@ def _conversion(column: str, stored: str, stored_type: str) -> tuple[str, str | 
 
 def _from_text(kind: ColumnKind, text: str) -> str:
     if kind == "date":
-        # Left to itself, Spark reads 2020 or 2020-03 as a day.
-        return (
-            f"CASE WHEN {text} RLIKE '^[0-9]{{4}}[-/][0-9]{{1,2}}[-/][0-9]' "
-            f"THEN try_cast(replace({text}, '/', '-') AS DATE) WHEN {text} RLIKE '^[0-9]{{8}}$' "
-            f"THEN try_cast(regexp_replace({text}, '(....)(..)(..)', '$1-$2-$3') AS DATE) END"
-        )
+        return f"try_cast({_with_dashes(text)} AS DATE)"
+    if kind == "time":
+        # This type takes the clock's reading, whatever zone follows it.
+        return _seconds(f"try_cast({_with_dashes(text)} AS TIMESTAMP_NTZ)")
     if kind == "whole":
         # pandas writes 12.0 and R writes 1.2e+07; a fraction, or a spreadsheet's 3.58991E+18, has lost its digits.
         decimal = f"try_cast({text} AS DECIMAL(38, 18))"
@@ -139,3 +140,15 @@ def _from_text(kind: ColumnKind, text: str) -> str:
         return f"coalesce(try_cast({text} AS BIGINT), CASE WHEN {intact} THEN try_cast({decimal} AS BIGINT) END)"
     # Java reads 5d and 5f as numbers.
     return f"CASE WHEN {text} NOT IN {_BLANKS} AND {text} NOT RLIKE '[0-9.][dDfF]$' THEN try_cast({text} AS DOUBLE) END"
+
+
+def _with_dashes(text: str) -> str:
+    """Null unless it starts with a whole date. Left to itself, Spark reads 2020 or 2020-03 as a day."""
+    return (
+        f"CASE WHEN {text} RLIKE '^[0-9]{{4}}[-/][0-9]{{1,2}}[-/][0-9]' THEN replace({text}, '/', '-') "
+        f"WHEN {text} RLIKE '^[0-9]{{8}}$' THEN regexp_replace({text}, '(....)(..)(..)', '$1-$2-$3') END"
+    )
+
+
+def _seconds(moment: str) -> str:
+    return f"unix_seconds(CAST({moment} AS TIMESTAMP))"  # the session's zone is UTC, so no clock is moved

@@ -28,7 +28,7 @@ def literal(value: object, vendor: Vendor) -> str:
     if isinstance(value, int):
         return f"{value:d}"
     if isinstance(value, float):
-        return repr(float(value))
+        return f"CAST({float(value)!r} AS {vendor.double_type})"  # left bare, it would be a decimal
     if isinstance(value, datetime.date):
         return vendor.date_literal.format(f"'{value.isoformat()}'")
     parts = [
@@ -80,6 +80,8 @@ class Amendments(SQLCompiler):
         if isinstance(cast.type, sa.Date) and getattr(cast.clause, "is_literal", False):
             if re.fullmatch(r"'[\d-]+'", cast.clause.name):
                 return self.vendor.date_literal.format(cast.clause.name)
+        elif isinstance(cast.type, sa.Double):
+            return f"CAST({self.process(cast.clause, **options)} AS {self.vendor.double_type})"
         elif isinstance(cast.type, sa.String) and self.vendor.text_type:
             return f"CAST({self.process(cast.clause, **options)} AS {self.vendor.text_type})"
         return str(self._vendors_own.visit_cast(cast, **options))

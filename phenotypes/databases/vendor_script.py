@@ -17,11 +17,13 @@ from phenotypes.sql.plan import Stage
 _TYPES: dict[ColumnKind, sa.types.TypeEngine[Any]] = {
     "whole": sa.BigInteger(),
     "date": sa.Date(),
+    "time": sa.BigInteger(),
     "number": sa.Double(),
     "text": sa.String(),
 }
 _WHOLE_TYPE = re.compile(r"(small|big)?int(eger|64)?|long|number")
 _TEXT_TYPE = re.compile(r"char|text|string")
+_CALENDAR_TYPE = re.compile(r"date|timestamp")
 
 
 def quoted(name: str, vendor: Vendor) -> str:
@@ -90,12 +92,35 @@ class Script:
         value, stored_type = quoted(stored[column][0], vendor), stored[column][1].lower()
         if kind == "text":
             return vendor.text_column.format(as_text(value))
-        if _TEXT_TYPE.search(stored_type) or stored_type in vendor.single_precision:
-            # By way of its text, a single-precision 100.4 stays 100.4.
-            value = f"NULLIF(LTRIM(RTRIM({as_text(value)})), '')"
+        text = f"NULLIF(LTRIM(RTRIM({as_text(value)})), '')"
+        if kind in ("date", "time") and not _CALENDAR_TYPE.search(stored_type):
+            value = self._clock_reading(text)
+        elif kind == "time":
+            value = f"CAST({value} AS {vendor.clock_type})"
+        elif _TEXT_TYPE.search(stored_type) or stored_type in vendor.single_precision:
+            value = text  # by way of which a single-precision 100.4 stays 100.4
+        if kind == "time":
+            return vendor.seconds.format(value)
         if kind == "number":
             return vendor.number_column.format(cast(value))
         if kind == "date" and vendor.dates_hold_times:
             return f"TRUNC({cast(value)})"
         is_right = stored_type == "date" if kind == "date" else _WHOLE_TYPE.fullmatch(stored_type)
         return value if is_right else cast(value)  # left bare where it can be, so that the site's indexes apply
+
+    def _clock_reading(self, text: str) -> str:
+        """Gives the server the one form that all read alike. Snowflake would take 20200131 for a count of seconds."""
+
+        def part(start: int, length: int) -> str:
+            return f"{self._vendor.substring}({text}, {start}, {length})"
+
+        with_dashes = f"{self._vendor.concatenation}'-'{self._vendor.concatenation}".join
+        reading = (
+            f"CASE WHEN {part(5, 1)} NOT IN ('-', '/') OR {part(2, 1)} IN ('-', '/') "
+            # This completes 20200131, and spoils what does not start with its year.
+            f"THEN {with_dashes([part(1, 4), part(5, 2), part(7, 30)])} "
+            # Only fractions and zones may be cut off, not the PM of a 12-hour clock.
+            f"WHEN UPPER({text}) <> REPLACE(UPPER({text}), 'M', '') THEN {text} "
+            f"ELSE REPLACE(REPLACE({part(1, 19)}, '/', '-'), 'T', ' ') END"
+        )
+        return f"CAST({reading} AS {self._vendor.clock_type})"

@@ -17,10 +17,15 @@ class Vendor:
     driver: str  # the URL's full scheme
     extra: str
 
+    # Times
+    clock_type: str  # holds a date and a time, and no zone
+    seconds: str  # from 1970 to a value of that type, rounded down, in 64 bits
+
     # Expressions
     add_days: str = "({date} + {days})"
     days_between: str = "({end} - {start})"
     date_literal: str = "DATE {}"
+    double_type: str = "DOUBLE PRECISION"
     substring: str = "substring"
     rows: Literal["values", "union", "structs"] = "values"
     nulls_sort_last: bool = True
@@ -84,6 +89,8 @@ _VENDORS = (
         "SQL Server",
         "mssql+pyodbc",
         "sqlserver",
+        clock_type="DATETIME2",
+        seconds="DATEDIFF_BIG(second, CAST('1970-01-01' AS DATETIME2), {})",
         add_days="DATEADD(day, {days}, {date})",
         days_between="DATEDIFF(day, {start}, {end})",
         date_literal="CAST({} AS DATE)",
@@ -110,20 +117,24 @@ _VENDORS = (
         "Oracle",
         "oracle+oracledb",
         "oracle",
+        clock_type="DATE",
+        seconds="CAST(ROUND(({} - DATE '1970-01-01') * 86400) AS NUMBER(19))",
+        double_type="BINARY_DOUBLE",  # its DOUBLE PRECISION is decimal
         substring="SUBSTR",
         rows="union",  # VALUES is a table only from release 23
         character="UTL_I18N.RAW_TO_CHAR(HEXTORAW('{utf8}'), 'AL32UTF8')",  # CHR depends on the character set
         catalogue="SELECT owner, table_name, column_name, data_type FROM all_tab_columns",
         dates_hold_times=True,
         single_precision=("binary_float",),
-        number_column="NANVL(CAST({} AS BINARY_DOUBLE), NULL)",  # its DOUBLE PRECISION is decimal
+        number_column="NANVL({}, NULL)",
         text_column="{}",  # empty text is null already
         temporary_name="ORA$PTT_{}",
         make_table="CREATE PRIVATE TEMPORARY TABLE {name} ON COMMIT PRESERVE DEFINITION AS {lead}{query}",
         most_tables=16,  # a session can hold no more
         start_without_tables=("SET TRANSACTION READ ONLY",),  # one snapshot, in which no table can be made
         settings=(
-            "ALTER SESSION SET NLS_DATE_FORMAT = 'YYYY-MM-DD' NLS_NUMERIC_CHARACTERS = '.,' NLS_COMP = 'BINARY'",
+            "ALTER SESSION SET NLS_DATE_FORMAT = 'YYYY-MM-DD HH24:MI:SS' "
+            "NLS_NUMERIC_CHARACTERS = '.,' NLS_COMP = 'BINARY'",
         ),
         prepare=_limit_oracle,
     ),
@@ -131,6 +142,8 @@ _VENDORS = (
         "Snowflake",
         "snowflake",
         "snowflake",
+        clock_type="TIMESTAMP_NTZ",
+        seconds="DATEDIFF(second, CAST('1970-01-01' AS TIMESTAMP_NTZ), {})",
         add_days="DATEADD(day, {days}, {date})",
         days_between="DATEDIFF(day, {start}, {end})",
         nulls_sort_last=False,  # an account can change the order
@@ -140,6 +153,8 @@ _VENDORS = (
         "Redshift",
         "redshift+redshift_connector",
         "redshift",
+        clock_type="TIMESTAMP",
+        seconds="DATEDIFF(second, CAST('1970-01-01' AS TIMESTAMP), {})",  # EXTRACT gives only 32 bits
         rows="union",  # VALUES is no table
         text_literal="CAST({} AS VARCHAR(4000))",  # a bare literal has no type in a subquery
         text_type="VARCHAR(4000)",  # a bare VARCHAR holds 256 bytes
@@ -151,6 +166,9 @@ _VENDORS = (
         "BigQuery",
         "bigquery",
         "bigquery",
+        clock_type="DATETIME",
+        seconds="UNIX_SECONDS(TIMESTAMP({}, 'UTC'))",
+        double_type="FLOAT64",
         add_days="DATE_ADD({date}, INTERVAL {days} DAY)",
         days_between="DATE_DIFF({end}, {start}, DAY)",
         rows="structs",  # VALUES is no table, and a long union is too complex to plan
@@ -167,6 +185,10 @@ _VENDORS = (
         "Databricks",
         "databricks",
         "databricks",
+        clock_type="TIMESTAMP_NTZ",
+        # Its functions of whole timestamps go through the session's zone.
+        seconds="(unix_date(CAST({0} AS DATE)) * 86400L + hour({0}) * 3600 + minute({0}) * 60 + second({0}))",
+        double_type="DOUBLE",
         add_days="date_add({date}, {days})",
         days_between="datediff({end}, {start})",
         nulls_sort_last=False,

@@ -8,6 +8,7 @@ import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
+import pyarrow as pa
 import pytest
 import sqlalchemy as sa
 import sqlglot
@@ -27,7 +28,7 @@ from phenotypes.local_data import LocalData
 from phenotypes.self_test import miniature_extraction, self_test
 from phenotypes.sql.cohorts import CohortCompiler
 from phenotypes.sql.columns import column_kind
-from phenotypes.sql.expressions import add_days, among, date_value, days_between, whole
+from phenotypes.sql.expressions import add_days, among, date_value, days_between, whole, whole_number_rows
 from phenotypes.sql.plan import Plan
 from phenotypes.survey import Survey
 from study_packages.atlas_files import read_atlas_cohort
@@ -36,7 +37,7 @@ from tests.support.clinic import Clinic, busy_clinic, plain
 from tests.support.postgres import PASSWORD
 from tests.support.random_atlas import RandomDefinition, random_database
 
-STORED_TYPES = {"whole": "bigint", "date": "date", "number": "real", "text": "varchar"}
+STORED_TYPES = {"whole": "bigint", "date": "date", "time": "timestamp", "number": "real", "text": "varchar"}
 AWKWARD = "a\\b! '%s' [é]:?"
 REFUSED = {
     "mssql": r"NULLS LAST|\|\||EXTRACT\(|\bDATE '|\b(true|false)\b|\bLIMIT\b",
@@ -177,6 +178,64 @@ def test_dates_are_spelt_each_servers_way(scheme, expected):
 
 
 @pytest.mark.parametrize(
+    ("scheme", "expected"),
+    [
+        ("mssql", "DATEDIFF_BIG(second, CAST('1970-01-01' AS DATETIME2), CAST([A_DATETIME] AS DATETIME2))"),
+        ("oracle", """CAST(ROUND((CAST("A_DATETIME" AS DATE) - DATE '1970-01-01') * 86400) AS NUMBER(19))"""),
+        ("snowflake", """DATEDIFF(second, CAST('1970-01-01' AS TIMESTAMP_NTZ), CAST("A_DATETIME" AS TIMESTAMP_NTZ))"""),
+        ("redshift", """DATEDIFF(second, CAST('1970-01-01' AS TIMESTAMP), CAST("A_DATETIME" AS TIMESTAMP))"""),
+        ("bigquery", "UNIX_SECONDS(TIMESTAMP(CAST(`A_DATETIME` AS DATETIME), 'UTC'))"),
+        ("databricks", "unix_date(CAST(CAST(`A_DATETIME` AS TIMESTAMP_NTZ) AS DATE)) * 86400L"),
+    ],
+)
+def test_times_are_counted_in_64_bits_on_each_server(scheme, expected):
+    plan = Plan()
+    assert expected in statements(VENDORS[scheme], plan, [sa.select(plan.read("a", "a_datetime"))], True)[0]
+
+
+def arithmetic(plan):
+    """Seconds beyond 32 bits, parts of dates, a change of unit, and a join by inequalities alone."""
+    row = plan.read("reading", "step_id", "taken_date", "taken_datetime", "value_as_number").c
+    midnight = sa.cast(days_between(date_value(datetime.date(1970, 1, 1)), row.taken_date), sa.BigInteger)
+    bands = whole_number_rows(["low", "high"], [(-(2**33), 0), (1, 2**33)])
+    celsius = (row.value_as_number - sa.literal(32.0, sa.Double)) * sa.literal(5 / 9, sa.Double)
+    values = {
+        "seconds": row.taken_datetime - midnight * whole(86400) + whole(2**53),
+        "month_and_day": sa.extract("month", row.taken_date) * whole(100) + sa.extract("day", row.taken_date),
+        "later": add_days(row.taken_date, row.step_id),
+        "celsius": sa.cast(celsius, sa.Double),
+        "tenths": sa.literal(0.1, sa.Double) + sa.literal(0.2, sa.Double),
+        "high": bands.c.high,
+    }
+    within = sa.and_(row.taken_datetime >= bands.c.low, row.taken_datetime <= bands.c.high)
+    query = sa.select(*(value.label(name) for name, value in values.items()))
+    return query.join_from(row.step_id.table, bands, within).order_by(row.step_id.desc())
+
+
+READINGS = {
+    "step_id": [1, 2],
+    "taken_date": [datetime.date(1950, 1, 31), datetime.date(2200, 12, 30)],
+    "taken_datetime": [datetime.datetime(1950, 1, 31, 0, 0, 1, 900_000), datetime.datetime(2200, 12, 30, 23, 59, 59)],
+    "value_as_number": [100.4, 32.0],
+}
+COMPUTED = {
+    "seconds": [2**53 + 86399, 2**53 + 1],
+    "month_and_day": [1230, 131],
+    "later": [datetime.date(2201, 1, 1), datetime.date(1950, 2, 1)],
+    "celsius": [0.0, (100.4 - 32) * (5 / 9)],
+    "tenths": [0.1 + 0.2] * 2,
+    "high": [2**33, 0],
+}
+
+
+@pytest.mark.parametrize("stored_as", ["timestamp", "varchar"])
+def test_arithmetic_on_times_and_values_keeps_to_each_servers_limits(vendor, monkeypatch, stored_as):
+    monkeypatch.setitem(STORED_TYPES, "time", stored_as)
+    plan = Plan()
+    check(vendor, plan, [arithmetic(plan)])
+
+
+@pytest.mark.parametrize(
     ("scheme", "pattern", "rest"), [("mssql", "![\\!!", " ESCAPE '!'"), ("bigquery", "[\\\\!", "")]
 )
 def test_only_percent_and_underscore_are_special_in_a_pattern(scheme, pattern, rest):
@@ -228,10 +287,18 @@ def test_decimals_and_times_from_a_driver_become_whole_numbers_and_dates():
     assert servers._array([datetime.datetime(1960, 2, 1)]).to_pylist() == [datetime.date(1960, 2, 1)]
 
 
+def test_a_column_of_floats_stays_one_whatever_a_driver_gives():
+    batches = [servers._array([2]), servers._array([decimal.Decimal("38.050000000000004")])]
+    assert servers._joined(batches, "a", sa.column("a")).to_pylist() == [2.0, 38.050000000000004]
+    assert servers._joined([], "a", sa.column("a", sa.Double)).type == pa.float64()
+
+
 STAND_IN = Vendor(
     "Stand-in",
     "standin+psycopg",
     "none",
+    clock_type="TIMESTAMP",
+    seconds="CAST(FLOOR(EXTRACT(epoch FROM {})) AS BIGINT)",
     settings=("SET default_transaction_isolation = 'repeatable read'", "SET jit = off", "SET enable_nestloop = off"),
     time_limit="SET statement_timeout TO {milliseconds}",
 )
@@ -334,11 +401,47 @@ def test_the_self_test_passes_and_leaves_room_for_the_next_plan(stand_in, loaded
         assert len(read_births(database)["year_of_birth"])
 
 
-def read_births(database):
+def fetched(database, make_query):
     plan = Plan()
-    query = sa.select(plan.read("person", "year_of_birth"))
+    query = make_query(plan)
     with database.running(plan):
-        return database.fetch(query)
+        return next(database.fetch_tables([query])).to_pydict()
+
+
+def test_times_and_floats_are_computed_and_fetched_exactly(postgres, stand_in, loaded):
+    with postgres.admin(loaded) as admin:
+        admin.execute(
+            "CREATE TABLE cdm.reading (step_id int, taken_date date, taken_datetime timestamp, value_as_number float8)"
+        )
+        admin.cursor().executemany(
+            "INSERT INTO cdm.reading VALUES (%s, %s, %s, %s)", zip(*READINGS.values(), strict=True)
+        )
+        admin.execute("GRANT SELECT ON cdm.reading TO analyst")
+    with stand_in(loaded) as database:
+        assert fetched(database, arithmetic) == COMPUTED
+
+
+def test_dates_and_times_in_text_give_the_clocks_reading_or_stop_the_run(postgres, stand_in, loaded):
+    def read(text):
+        with postgres.admin(loaded) as admin:
+            admin.execute("DROP TABLE IF EXISTS cdm.a; CREATE TABLE cdm.a (a_date text, a_datetime text)")
+            admin.execute("GRANT SELECT ON cdm.a TO analyst")
+            admin.execute("INSERT INTO cdm.a VALUES (%s, %s)", [text, text])
+        found = fetched(database, lambda plan: sa.select(plan.read("a", "a_date", "a_datetime", "absent_datetime")))
+        return [value for [value] in found.values()]
+
+    with stand_in(loaded) as database:
+        day = datetime.date(1970, 1, 2)
+        for text in ("1970-01-02T17:45:00.9-08:00", "1970/1/2 17:45", "1970-01-02 05:45:00 pm"):
+            assert read(text) == [day, 86400 + 63900, None]
+        assert (read("19700102"), read(" ")) == ([day, 86400, None], [None] * 3)
+        for text in ("01/02/1970", "1/12/1970", "Jan 2 1970"):
+            with pytest.raises(DatabaseError, match="not of its CDM type"):
+                read(text)
+
+
+def read_births(database):
+    return fetched(database, lambda plan: sa.select(plan.read("person", "year_of_birth")))
 
 
 def test_no_value_or_password_is_shown(postgres, stand_in, loaded, monkeypatch):

@@ -22,6 +22,7 @@ from phenotypes.databases.spark_session import missing_requirement, settings_for
 from phenotypes.errors import DatabaseError
 from phenotypes.sql.expressions import add_days, date_value, days_between, stacked, whole
 from phenotypes.sql.plan import Plan
+from tests.phenotypes.test_servers import COMPUTED, READINGS, arithmetic, fetched
 from tests.support.clinic import DAY_0, STUDY, Clinic, busy_clinic, plain
 from tests.support.parties import BIN, contents, run
 
@@ -161,6 +162,10 @@ class TestOnOneDriver:
             "text_date": ["2020/1/31", "20200131", "2020-01-31 23:30:00", "\\N"],
             "nanosecond_date": pa.array([evening] * 4, pa.timestamp("ns")),
             "zoned_date": pa.array([evening] * 4, pa.timestamp("us", "UTC")),
+            "text_datetime": ["2200-01-31T23:30:01.9-08:00", "19500131", "2020/1/31 23:30:00 UTC", "NA"],
+            "nanosecond_datetime": pa.array([evening] * 4, pa.timestamp("ns")),
+            "zoned_datetime": pa.array([evening] * 4, pa.timestamp("us", "UTC")),
+            "day_datetime": [evening.date(), None, None, None],
             "quantity": pa.array([100.4, float("nan"), None, 1], pa.float32()),
             "range_low": ["1e3", "NaN", "", "-0.5"],
             "invalid_reason": ["D", " ", "NULL", None],
@@ -169,12 +174,22 @@ class TestOnOneDriver:
             (file := tmp_path / f"MIXED/{part}.parquet").parent.mkdir(exist_ok=True)
             pq.write_table(pa.table({"Row_Id": range(4)} | columns)[rows], file)
         with open_database(str(tmp_path)) as duckdb:
-            expected = read(duckdb, "mixed", "row_id", *columns)
-        assert read(spark(tmp_path), "mixed", "row_id", *columns) == expected
+            expected = read(duckdb, "mixed", "row_id", "absent_datetime", *columns)
+        assert read(spark(tmp_path), "mixed", "row_id", "absent_datetime", *columns) == expected
+
+    def test_times_and_floats_are_computed_and_fetched_exactly(self, spark, tmp_path):
+        pq.write_table(pa.table(READINGS), tmp_path / "reading.parquet")
+        assert fetched(spark(tmp_path), arithmetic) == COMPUTED
 
     @pytest.mark.parametrize(
         ("column", "value"),
-        [("person_id", "SECRET"), ("person_id", "3.58991E+18"), ("person_id", 7.5), ("death_date", "1987-06")],
+        [
+            ("person_id", "SECRET"),
+            ("person_id", "3.58991E+18"),
+            ("person_id", 7.5),
+            ("death_date", "1987-06"),
+            ("death_datetime", "1987-06-05 04:03:02 PM"),
+        ],
     )
     def test_an_unreadable_value_stops_the_run_and_is_not_shown(self, spark, tmp_path, capfd, caplog, column, value):
         pq.write_table(pa.table({column: [value]}), tmp_path / "death.parquet")
