@@ -155,14 +155,8 @@ def _updated(model: Model, item: Recalibration, version: str, simulated: bool) -
         f"{line.intercept:.4g} + {line.slope:.4g} * the earlier log odds. These are not the original weights, "
         "and calibration at those sites is no longer an external check."
     )
-    return model.model_copy(
-        update={
-            "description": f"{model.description.rstrip('.')}. {note}".lstrip(". "),
-            "intercept": float(f"{line.intercept + line.slope * model.intercept:.10g}"),
-            "terms": {term: float(f"{line.slope * weight:.10g}") for term, weight in model.terms.items()},
-            "examples": (),
-        }
-    )
+    description = f"{model.description.rstrip('.')}. {note}".lstrip(". ")
+    return model.recalibrated(line.intercept, line.slope).model_copy(update={"description": description})
 
 
 def _next_version(version: str) -> str:

@@ -1,100 +1,263 @@
 """Frozen models, which are plain data, and the one scorer that evaluates them."""
 
-import hashlib
+import json
 import math
-from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+import os
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field, model_validator
 
-Floats = NDArray[np.float64]
-# Bounded, so that no sum of products of them and a patient's values overflows.
-Weight = Annotated[float, Field(strict=True, ge=-1e12, le=1e12)]
-MAX_TERMS = 100_000
-MAX_FACTORS = 8
-_MADE_UP_EXAMPLES = 4
+from models.frozen import examples
+from models.frozen.base import (
+    MAX_INPUTS,
+    Floats,
+    Frozen,
+    Name,
+    Part,
+    Place,
+    Probe,
+    Read,
+    ScoringError,
+    Weight,
+    mistake,
+    significant,
+)
+from models.frozen.derived import IsMissing
+from models.frozen.examples import Example, Patient
+from models.frozen.imputation import Imputation
+from models.frozen.inputs import Derived, Inputs
+from models.frozen.links import CalibrationMap, Link, LogisticMap, Output, expit, linked, logit
+from models.frozen.networks import Network
+from models.frozen.points import MAX_ITEMS, Item, Points
+from models.frozen.terms import Terms, TermWeights, factors
+from models.frozen.trees import Trees
+
+__all__ = ["Example", "Floats", "FrozenModel", "ScoringError", "Weight", "expit", "factors", "logit"]
+
+MAX_MEMBERS = 100
+MAX_NESTING = 3
+_MOST_EXAMPLES = 256
+_MOST_EXAMPLE_VALUES = 4000
 
 
-class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+class FrozenModel(Frozen):
+    """risk = link(intercept + terms + points + trees + network), or an average of models; then the calibration."""
 
-
-class Example(_Frozen):
-    """A test vector: a made-up patient, whose predictors are 0 unless given, and the risk to expect."""
-
-    predictors: dict[str, Weight] = {}
-    risk: float
-    within: Annotated[float, Field(gt=0, le=0.01)] = 1e-9
-
-
-class LinearModel(_Frozen):
-    link: Literal["logit", "none"] = "logit"  # none: the sum itself is the score, and is no probability
-    intercept: Weight
-    terms: Annotated[dict[str, Weight], Field(max_length=MAX_TERMS)]  # a predictor, or a product: "age * ulcer"
+    link: Link = "logit"  # none: the sum itself is the score, and is no probability
+    impute: Annotated[dict[Name, Imputation], Field(max_length=MAX_INPUTS)] = {}
+    derived: Annotated[dict[Name, Derived], Field(max_length=MAX_INPUTS)] = {}
+    intercept: Weight | None = None  # required beside terms, where leaving it out is more likely a slip than a 0
+    terms: TermWeights = {}
+    points: Annotated[dict[Name, Item], Field(max_length=MAX_ITEMS)] = {}
+    trees: Trees | None = None
+    network: Network | None = None
+    average: Annotated[tuple["FrozenModel", ...], Field(max_length=MAX_MEMBERS)] = ()
+    weights: tuple[Annotated[Weight, Field(gt=0)], ...] = ()  # of the members of the average
+    calibration: Annotated[tuple[CalibrationMap, ...], Field(max_length=32)] = ()
     examples: tuple[Example, ...] = ()
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.intercept is None and (self.terms or not (self._parts() or self.average)):
+            raise mistake("'intercept' is required")
+        if self.average and (self._parts() or self.intercept is not None or self.link != "logit"):
+            raise mistake("an average has no sum or link of its own; its members have", "average")
+        if self.weights and len(self.weights) != len(self.average):
+            raise mistake(f"expected {len(self.average)} weights, one for each member of the average", "weights")
+        if self._nesting() > MAX_NESTING:
+            raise mistake(f"averages are nested at most {MAX_NESTING} deep", "average")
+        for position, member in enumerate(self.average):
+            if not member.is_probability or member.examples:
+                raise mistake("a member gives a probability, and has no examples of its own", "average", position)
+            if hidden := member._flagged() & self.impute.keys():
+                raise mistake(f"'{min(hidden)}' is imputed before this member can flag it", "average", position)
+        if self.link == "none" and self.calibration and self.calibration[0].map == "logistic":
+            raise mistake("a score has no log odds; a 'platt' or 'table' map makes it a risk", "calibration", 0)
+        self._inputs().check()
+        return self
 
     @property
     def is_probability(self) -> bool:
-        return self.link != "none"
+        return self.link != "none" or bool(self.calibration)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether its terms and intercept are all there is to its sum, and no map follows."""
+        return not (self.points or self.trees or self.network or self.average or self.calibration)
 
     def predictors(self) -> list[str]:
-        return list(dict.fromkeys(name for term in self.terms for name in factors(term)))
+        return list(self.predictor_places())
 
-    def linear_predictor(self, values: Mapping[str, Floats], rows: int) -> Floats:
-        total = np.full(rows, self.intercept)
-        for term, weight in self.terms.items():
-            total += math.prod((values[name] for name in factors(term)), start=np.float64(weight))
-        # Sums that are equal on paper must tie, whatever the order of their terms: 0.1 + 0.2 is not 0.3 in binary.
-        return total.round(12)
+    def predictor_places(self) -> dict[str, Place]:
+        """Each predictor, with the keys of the first place that names it."""
+        return self._inputs().predictors()
+
+    def unhandled_missing(self) -> set[str]:
+        """The predictors for which a missing value would leave a row without a risk."""
+        needed = [name for part in self._parts().values() for name in part.needs()]
+        needed += [name for member in self.average for name in member.unhandled_missing()]
+        return self._inputs().missing_through(needed)
 
     def risk(self, values: Mapping[str, Floats], rows: int) -> Floats:
-        total = self.linear_predictor(values, rows)
-        return expit(total) if self.is_probability else total
+        """Or the score, for a model that gives no probability. Raises ScoringError rather than give NaN."""
+        return self._output(lambda name: np.asarray(values[name], np.float64), rows).risk()
+
+    def linear_predictor(self, values: Mapping[str, Floats], rows: int) -> Floats:
+        """The log odds of the risk, or else the score."""
+        output = self._output(lambda name: np.asarray(values[name], np.float64), rows)
+        return output.log_odds() if self.is_probability else output.values
+
+    def recalibrated(self, intercept: float, slope: float) -> Self:
+        """With log odds = intercept + slope * the present log odds, and without the examples that no longer hold."""
+        if not self.is_probability:
+            raise ValueError("a score has no log odds to recalibrate")
+        if self.is_linear and self.link == "logit":
+            terms = {term: significant(slope * weight, 10) for term, weight in self.terms.items()}
+            constant = significant(intercept + slope * (self.intercept or 0), 10)
+            return self.model_copy(update={"intercept": constant, "terms": terms, "examples": ()})
+        line = LogisticMap(map="logistic", intercept=significant(intercept, 10), slope=significant(slope, 10))
+        return self.model_copy(update={"calibration": (*self.calibration, line), "examples": ()})
 
     def with_examples(self) -> Self:
-        """This model with test vectors: its author's, or else ones that are made up from its terms alone."""
+        """This model with test vectors: its author's, or else ones that are made up from the model alone."""
         if self.examples:
             return self
-        patients = [{name: _made_up(name, number) for name in self.predictors()} for number in range(_MADE_UP_EXAMPLES)]
-        # Twelve digits are the same on every machine, and so is the study's digest.
-        examples = (
-            Example(predictors=patient, risk=float(f"{risk:.12g}"))
+        patients = self.made_up_patients()
+        # These digits are the same on every machine, and so is the study's digest. Matrix products keep fewer.
+        digits = 12 if self.is_linear else 10
+        made = (
+            Example(predictors=patient, risk=significant(risk, digits))
             for patient, risk in zip(patients, self._risks(patients), strict=True)
         )
-        return self.model_copy(update={"examples": tuple(examples)})
+        return self.model_copy(update={"examples": tuple(made)})
+
+    def made_up_patients(self, most: int | None = None) -> list[Patient]:
+        """With values on and beside the model's thresholds, and missing ones. By default, as many as suit a study."""
+        names = self.predictors()
+        most = most or min(_MOST_EXAMPLES, max(16, _MOST_EXAMPLE_VALUES // max(1, len(names))))
+        return examples.patients_for(self._plain_probes(), self._probes(), names, self.unhandled_missing(), most)
 
     def failed_example(self) -> tuple[int, float] | None:
-        """The position of the first test vector that is not reproduced, and the risk found for it."""
-        risks = self._risks([example.predictors for example in self.examples])
+        """The position of the first test vector that is not reproduced, and the risk found for it, which may be NaN."""
+        try:
+            risks = self._risks([example.predictors for example in self.examples]) if self.examples else np.empty(0)
+        except ScoringError:
+            risks = np.array([self._risk_or_nan(example.predictors) for example in self.examples])
         for position, (example, risk) in enumerate(zip(self.examples, risks, strict=True)):
             if not abs(risk - example.risk) <= example.within * max(1, abs(example.risk)):
                 return position, float(risk)
         return None
 
-    def _risks(self, patients: list[dict[str, float]]) -> Floats:
-        values = {name: np.array([patient.get(name, 0.0) for patient in patients]) for name in self.predictors()}
+    def describe(self) -> list[str]:
+        """In plain English, for an approval sheet."""
+        if self.average:
+            lines = [f"risk = the {'weighted ' * bool(self.weights)}mean of the risks of {len(self.average)} models"]
+            for number, member in enumerate(self.average, 1):
+                weight = f" (weight {self.weights[number - 1]:.10g})" if self.weights else ""
+                lines += [f"Model {number}{weight}: {line}" for line in member.describe()]
+        else:
+            left = {"none": "score", "identity": "risk"}.get(self.link, f"{self.link}(risk)")
+            addends = [] if self.intercept is None else [f"{self.intercept:.10g}{Terms(self.terms).formula()}"]
+            addends += [key for key in self._parts() if key != "terms"]
+            limits = ", with the risk kept from 0 to 1" * (self.link in ("log", "identity"))
+            lines = [f"{left} = {' + '.join(addends)}{limits}"]
+            lines += [line for part in self._parts().values() for line in part.describe()]
+        return [*lines, *self._inputs().describe(), *(step.describe() for step in self.calibration)]
+
+    def describe_missing(self, name: str) -> str:
+        """How a gap in this predictor is filled, such as "set to 1.2"."""
+        if name in self.unhandled_missing():
+            return "not handled"
+        return "; ".join(self._ways_to_fill(name)) or "has no effect"
+
+    def write(self, path: str | Path) -> None:
+        """As a JSON file, which appears whole or not at all."""
+        text = json.dumps(self.model_dump(mode="json", exclude_defaults=True), separators=(",", ":"))
+        partial = Path(path).with_name(f".{secrets.token_hex(6)}.partial")
+        try:
+            with partial.open("x", encoding="ascii") as stream:
+                stream.write(text + "\n")
+                stream.flush()
+                os.fsync(stream.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _parts(self) -> dict[str, Part]:
+        parts: dict[str, Part | None] = {
+            "terms": Terms(self.terms) if self.terms else None,
+            "points": Points(self.points) if self.points else None,
+            "trees": self.trees,
+            "network": self.network,
+        }
+        return {key: part for key, part in parts.items() if part}
+
+    def _inputs(self) -> Inputs:
+        reads = [(name, (key, *place)) for key, part in self._parts().items() for name, place in part.reads()]
+        for position, member in enumerate(self.average):
+            reads += [(name, ("average", position, *place)) for name, place in member.predictor_places().items()]
+        return Inputs(self.impute, self.derived, reads)
+
+    def _output(self, predictor: Read, rows: int) -> Output:
+        read, total = self._inputs().reader(predictor), np.full(rows, self.intercept or 0.0)
+        if self.average:
+            weights = self.weights or (1.0,) * len(self.average)
+            for member, weight in zip(self.average, weights, strict=True):
+                total += weight * member._output(read, rows).risk()
+            output = linked(total / sum(weights), "identity")
+        else:
+            with np.errstate(all="ignore"):
+                for part in self._parts().values():
+                    part.add_to(total, read)
+                # Sums that are equal on paper must tie, whatever their order: 0.1 + 0.2 is not 0.3 in binary.
+                total = total.round(12)
+            if not np.isfinite(total).all():
+                raise ScoringError(
+                    "the model has no risk for some rows: a value is too large, or is missing where the model "
+                    "does not say what to do"
+                )
+            output = linked(total, self.link)
+        for step in self.calibration:
+            output = step.applied(output)
+        return output
+
+    def _risks(self, patients: Sequence[Patient]) -> Floats:
+        values = {name: np.array([one.get(name, 0.0) for one in patients], np.float64) for name in self.predictors()}
         return self.risk(values, len(patients))
 
+    def _risk_or_nan(self, patient: Patient) -> float:
+        try:
+            return float(self._risks([patient])[0])
+        except ScoringError:
+            return math.nan
 
-def factors(term: str) -> list[str]:
-    return [name.strip() for name in term.split("*")]
+    def _plain_probes(self) -> list[Probe]:
+        inputs = self._inputs()
+        plain = examples.plain_probes(inputs)
+        for member in self.average:
+            plain = [own | other for own, other in zip(plain, member._plain_probes(), strict=True)]
+        return [examples.as_predictors(probe, inputs) for probe in plain]
 
+    def _probes(self) -> Iterator[Probe]:
+        inputs = self._inputs()
+        sources = [part.probes() for part in self._parts().values()] + [member._probes() for member in self.average]
+        return (examples.as_predictors(one, inputs) for one in examples.in_turn([examples.probes_of(inputs), *sources]))
 
-def expit(values: Floats) -> Floats:
-    # In place, since new arrays of millions of values cost as much as the arithmetic.
-    result = np.array(values, dtype=np.float64)
-    with np.errstate(over="ignore"):
-        np.exp(np.negative(result, out=result), out=result)
-    result += 1
-    return np.reciprocal(result, out=result)
+    def _ways_to_fill(self, name: str) -> list[str]:
+        inputs = self._inputs()
+        ways = inputs.describe_missing(name)
+        for gap in inputs.missing_with(name):
+            ways += [way for part in self._parts().values() for way in part.describe_missing(gap)]
+            ways += [way for member in self.average for way in member._ways_to_fill(gap)]
+        return list(dict.fromkeys(ways))
 
+    def _flagged(self) -> set[str]:
+        own = {transform.source for transform in self.derived.values() if isinstance(transform, IsMissing)}
+        return own.union(*(member._flagged() for member in self.average))
 
-def logit(risks: Floats) -> Floats:
-    return np.log(risks / (1 - risks))
-
-
-def _made_up(name: str, number: int) -> float:
-    """A value from 0 to 1. Small ones keep the risk away from 0 and 1, where a wrong weight would not show."""
-    return hashlib.sha256(f"{number} {name}".encode()).digest()[0] / 256 / 4.0**number
+    def _nesting(self) -> int:
+        return max((1 + member._nesting() for member in self.average), default=0)

@@ -84,7 +84,4 @@ def _predictor(study: Study, name: str) -> Line:
 
 
 def _model(model: Model) -> list[Line]:
-    terms = "".join(
-        f" {'-' if weight < 0 else '+'} {abs(weight):.10g} * {term}" for term, weight in model.terms.items()
-    )
-    return [Line(f"{'logit(risk)' if model.is_probability else 'score'} = {model.intercept:.10g}{terms}")]
+    return [Line(text) for text in model.describe()]

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from models.scoring import MAX_FACTORS, Example, LinearModel, factors
+from models.scoring import Example, FrozenModel
 from phenotypes.cohorts import Definitions
 from phenotypes.criteria import Records
 from phenotypes.definition import Definition, Label, MistakeError, Name, Prose, as_list, require_known
@@ -43,7 +43,7 @@ class Development(Definition):
     means: dict[Name, float] = {}
 
 
-class Model(Definition, LinearModel):
+class Model(Definition, FrozenModel):
     description: Prose = ""
     thresholds: Numbers = ()  # in place of the study's
     development: Development | None = None
@@ -51,12 +51,6 @@ class Model(Definition, LinearModel):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        seen: dict[tuple[str, ...], str] = {}
-        for term in self.terms:
-            if len(factors(term)) > MAX_FACTORS:
-                raise MistakeError(f"a term is a product of at most {MAX_FACTORS} predictors", "terms", term)
-            if (first := seen.setdefault(tuple(sorted(factors(term))), term)) != term:
-                raise MistakeError(f"this is the same term as '{first}'", "terms", term)
         used = dict.fromkeys(self.predictors())
         for position, example in enumerate(self.examples):
             for name in example.predictors:
@@ -74,6 +68,11 @@ class Model(Definition, LinearModel):
             )
             raise MistakeError(cause, "examples", position)
         return self
+
+    def to_written(self) -> Any:
+        """A linear model always shows its terms, even if there are none: a study's digest rests on that."""
+        found = super().to_written() | ({"terms": dict(self.terms)} if self.is_linear else {})
+        return {key: found[key] for key in type(self).model_fields if key in found}
 
 
 class Analysis(Population):
@@ -103,9 +102,8 @@ class Study(Definitions):
             elif isinstance(predictor, PersonPredictor):
                 self.check_names(predictor.demographic(), "predictors", name, "person")
         for name, model in self.models.items():
-            for term in model.terms:
-                for factor in factors(term):
-                    require_known("predictor", factor, self.predictors, "models", name, "terms", term)
+            for used, place in model.predictor_places().items():
+                require_known("predictor", used, self.predictors, "models", name, *place)
         return self
 
     @model_validator(mode="after")

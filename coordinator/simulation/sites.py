@@ -13,7 +13,7 @@ from coordinator.simulation.charts import Charts
 from coordinator.simulation.proposals import Proposer
 from coordinator.simulation.values import day_number
 from models.samples import Wholes
-from models.scoring import Floats, LinearModel, expit, factors, logit
+from models.scoring import Floats, FrozenModel, expit, factors, logit
 from phenotypes import english
 from phenotypes.cohort_tables import emptying_rule, run_cohorts
 from phenotypes.databases.opening import open_database
@@ -203,7 +203,7 @@ class SimulatedSite:
         model = self._study.models[self._study.analyses[analysis].models[0]]
 
         def sums(terms: dict[str, float]) -> Floats:
-            return LinearModel(intercept=0.0, terms=terms).linear_predictor(rows.predictors, len(rows.row_id))
+            return FrozenModel(intercept=0.0, terms=terms).linear_predictor(rows.predictors, len(rows.row_id))
 
         mean_risk = float(model.risk(rows.predictors, len(rows.row_id)).mean()) if model.is_probability else 0.1
         rate = self._rehearsal.outcome_rate or float(np.clip(mean_risk, *_USUAL_OUTCOME_RATES))

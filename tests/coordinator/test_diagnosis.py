@@ -6,7 +6,7 @@ import pytest
 from coordinator.comparisons import compare
 from coordinator.diagnosis.evidence import Evidence
 from coordinator.diagnosis.ranking import diagnose
-from models.scoring import LinearModel, expit, logit
+from models.scoring import FrozenModel, expit, logit
 from study_packages.sources import read_study
 from study_packages.study import Study
 from tests.support.array_sites import result_of, rows_of
@@ -46,7 +46,7 @@ def site_result(study, prevalences, rng, site, fault=None, predictors=(), truth=
     log_odds = truth.intercept + rng.normal(0, 0.12) + np.log(2) * (fault == "outcome-rate")
     log_odds += 55 * (truth.terms["age"] - terms["age"])
     terms |= {name: -terms[name] for name in predictors if fault == "effect-differs"}
-    outcome = rng.random(ROWS) < LinearModel(intercept=log_odds, terms=terms).risk(values, ROWS)
+    outcome = rng.random(ROWS) < FrozenModel(intercept=log_odds, terms=terms).risk(values, ROWS)
     leaves = rng.random(ROWS) < (0.5 if fault == "follow-up" else rng.uniform(0.02, 0.1))
     outcome &= ~leaves | (rng.random(ROWS) < 0.5)
     for name in predictors:
@@ -98,7 +98,7 @@ def test_c19_falls_below_chance_where_comorbidities_are_under_recorded():
     c19 = read_study("c19").study
     study = c19.model_copy(update={"analyses": dict(list(c19.analyses.items())[:1])})
     comorbidities = [name for name in study.predictors if name not in ("age", "male")]
-    truth = LinearModel(intercept=-4.7, terms={"age": 0.025} | dict.fromkeys(comorbidities, 0.3))
+    truth = FrozenModel(intercept=-4.7, terms={"age": 0.025} | dict.fromkeys(comorbidities, 0.3))
     rng, usual = np.random.default_rng(1), dict.fromkeys(comorbidities, 0.15)
     results = [site_result(study, usual, rng, f"Site {number}", truth=truth) for number in range(5)]
     results.append(site_result(study, usual, rng, "Sparse", "under-recording", comorbidities, truth))
@@ -114,7 +114,7 @@ def test_a_network_is_set_against_the_model_and_its_development_data():
     rng = np.random.default_rng(3)
     study, prevalences = random_study(rng)
     model = study.models["model"]
-    truth = LinearModel(intercept=model.intercept - 1, terms=model.terms | {"x1": -model.terms["x1"]})
+    truth = FrozenModel(intercept=model.intercept - 1, terms=model.terms | {"x1": -model.terms["x1"]})
     written = study.to_written()
     written["models"]["model"]["development"] = {
         "prevalence": {"x0": 0.9, "x2": prevalences["x2"]},

@@ -3,9 +3,9 @@ import math
 import numpy as np
 import pytest
 
-from models.scoring import LinearModel
+from models.scoring import FrozenModel
 
-MODEL = LinearModel(intercept=-2.1, terms={"age": 0.01, "ulcer": 0.9, "age * ulcer": -0.002})
+MODEL = FrozenModel(intercept=-2.1, terms={"age": 0.01, "ulcer": 0.9, "age * ulcer": -0.002})
 
 
 def test_a_risk_is_the_one_worked_out_by_hand():
@@ -14,13 +14,13 @@ def test_a_risk_is_the_one_worked_out_by_hand():
 
 
 def test_sums_that_are_equal_on_paper_tie():
-    model = LinearModel(intercept=0.0, terms={"a": 0.1, "b": 0.2, "c": 0.3})
+    model = FrozenModel(intercept=0.0, terms={"a": 0.1, "b": 0.2, "c": 0.3})
     one, other = model.linear_predictor({"a": np.array([1.0, 0]), "b": np.array([1.0, 0]), "c": np.array([0, 1.0])}, 2)
     assert one == other
 
 
 def test_extreme_sums_give_0_and_1_without_a_warning():
-    assert LinearModel(intercept=0.0, terms={"a": 1.0}).risk({"a": np.array([-1e6, 1e6])}, 2).tolist() == [0, 1]
+    assert FrozenModel(intercept=0.0, terms={"a": 1.0}).risk({"a": np.array([-1e6, 1e6])}, 2).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("term", MODEL.terms)

@@ -1,0 +1,1 @@
+"""The parts of a frozen model. `models.scoring.FrozenModel` puts them together."""

@@ -1,0 +1,145 @@
+"""From predictors to the inputs of a model's parts: imputation first, then the derived inputs."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Discriminator, Tag
+
+from models.frozen import derived, splines
+from models.frozen.base import Floats, Place, Read, ScoringError, mistake
+from models.frozen.derived import Transform
+from models.frozen.imputation import Imputation, describe_imputation, groups_of, imputed
+
+MAX_STEPS = 50
+_KINDS = [kind.kind() for kind in Transform.__subclasses__()]
+
+
+def _tag(value: Any) -> str | None:
+    keys = [value.kind()] if isinstance(value, Transform) else value if isinstance(value, dict) else ()
+    return next((f"<{key}>" for key in keys if key in _KINDS), None)
+
+
+Derived = Annotated[
+    Annotated[derived.Standardise, Tag("<standardise>")]
+    | Annotated[derived.Log, Tag("<log>")]
+    | Annotated[derived.Sqrt, Tag("<sqrt>")]
+    | Annotated[derived.Power, Tag("<power>")]
+    | Annotated[derived.Clip, Tag("<clip>")]
+    | Annotated[derived.IsMissing, Tag("<missing>")]
+    | Annotated[derived.Fill, Tag("<fill>")]
+    | Annotated[derived.Indicator, Tag("<indicator>")]
+    | Annotated[derived.Hinge, Tag("<hinge>")]
+    | Annotated[derived.Sum, Tag("<sum>")]
+    | Annotated[splines.RestrictedCubic, Tag("<rcs>")]
+    | Annotated[splines.BSpline, Tag("<bspline>")],
+    Discriminator(_tag, custom_error_type="kind", custom_error_message=f"expected one of the keys {', '.join(_KINDS)}"),
+]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    impute: Mapping[str, Imputation]
+    derived: Mapping[str, Transform]
+    reads: list[tuple[str, Place]]  # by the model's parts
+
+    def check(self) -> None:
+        steps: dict[str, int] = {}
+        for name, transform in self.derived.items():
+            if later := [source for source in transform.reads() if source in self.derived and source not in steps]:
+                raise mistake(f"'{later[0]}' must be derived before it is used", "derived", name)
+            steps[name] = 1 + max(steps.get(source, 0) for source in transform.reads())
+            if steps[name] > MAX_STEPS:
+                raise mistake(f"an input is derived in at most {MAX_STEPS} steps", "derived", name)
+        used = self._uses(before_imputation=False)
+        for key, names in (("derived", self.derived), ("impute", self.impute)):
+            if unused := [name for name in names if name not in used]:
+                raise mistake(f"nothing in the model uses the value of '{unused[0]}'", key, unused[0])
+        for name, imputation in self.impute.items():
+            if wrong := [other for other in (name, *groups_of(imputation)) if other in self.derived]:
+                raise mistake(f"'{wrong[0]}' is derived, and imputation comes before that", "impute", name)
+
+    def predictors(self) -> dict[str, Place]:
+        """Each with the keys of a place that names it."""
+        of_derived = [(source, ("derived", name)) for name, item in self.derived.items() for source in item.reads()]
+        of_groups = [
+            (group, ("impute", name, "by", group)) for name, item in self.impute.items() for group in groups_of(item)
+        ]
+        found: dict[str, Place] = {}
+        for name, place in (*self.reads, *of_derived, *of_groups):
+            if name not in self.derived:
+                found.setdefault(name, place)
+        return found
+
+    def reader(self, predictor: Read) -> Read:
+        """Reads each predictor once, and lets go of each column after its last use."""
+
+        def compute(name: str) -> Floats:
+            if name in self.impute:
+                return imputed(raw(name), self.impute[name], raw)
+            if name not in self.derived:
+                return raw(name)
+            values = self.derived[name].column(raw if self._sees_raw(self.derived[name]) else ready)
+            if np.isinf(values).any():
+                raise ScoringError(f"the derived input '{name}' is too large to compute for some rows")
+            return values
+
+        uses = self._uses(before_imputation=False)
+        raw = _Columns(predictor, self._uses(before_imputation=True) + Counter(uses.keys()))
+        ready = _Columns(compute, uses)
+        return ready
+
+    def missing_through(self, names: Iterable[str]) -> set[str]:
+        """The predictors whose absence makes one of these inputs missing."""
+        reached = set(names)
+        for name, transform in reversed(list(self.derived.items())):
+            if name in reached and transform.keeps_missing:
+                reached.update(transform.reads())
+        return reached - self.derived.keys() - self.impute.keys()
+
+    def missing_with(self, predictor: str) -> list[str]:
+        """The inputs that are missing when this predictor is."""
+        reached = {} if predictor in self.impute else {predictor: None}
+        for name, transform in self.derived.items():
+            if transform.keeps_missing and any(source in reached for source in transform.reads()):
+                reached[name] = None
+        return list(reached)
+
+    def describe(self) -> list[str]:
+        lines = [f"A missing {name} is {describe_imputation(item)}" for name, item in self.impute.items()]
+        return lines + [f"{name} = {transform.describe()}" for name, transform in self.derived.items()]
+
+    def describe_missing(self, predictor: str) -> list[str]:
+        found = [describe_imputation(self.impute[predictor])] if predictor in self.impute else []
+        gaps = {predictor, *self.missing_with(predictor)}
+        for name, transform in self.derived.items():
+            if isinstance(transform, derived.IsMissing) and transform.source in gaps:
+                found.append(f"flagged by {name}")
+            elif isinstance(transform, derived.Fill) and transform.source in gaps and predictor not in self.impute:
+                found.append(f"set to {transform.value:.10g} in {name}")
+        return found
+
+    def _sees_raw(self, transform: Transform) -> bool:
+        return isinstance(transform, derived.IsMissing) and transform.source not in self.derived
+
+    def _uses(self, before_imputation: bool) -> Counter[str]:
+        transforms = [item for item in self.derived.values() if self._sees_raw(item) == before_imputation]
+        uses = Counter(source for transform in transforms for source in transform.reads())
+        if before_imputation:
+            return uses + Counter(group for item in self.impute.values() for group in groups_of(item))
+        return uses + Counter(name for name, _ in self.reads)
+
+
+class _Columns:
+    def __init__(self, compute: Read, uses: Counter[str]) -> None:
+        self._compute, self._uses = compute, uses
+        self._held: dict[str, Floats] = {}
+
+    def __call__(self, name: str) -> Floats:
+        values = self._held.pop(name) if name in self._held else self._compute(name)
+        self._uses[name] -= 1
+        if self._uses[name] > 0:
+            self._held[name] = values
+        return values

@@ -1,0 +1,120 @@
+"""From a model's sum to its risk: the link, then the calibration maps."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from models.frozen.base import Floats, Frozen, Weight, mistake
+
+Link = Literal["logit", "probit", "cloglog", "log", "identity", "none"]
+_LEAST_RISK = 2.0**-52
+
+
+def expit(values: Floats) -> Floats:
+    # In place, since new arrays of millions of values cost as much as the arithmetic.
+    result = np.array(values, dtype=np.float64)
+    with np.errstate(over="ignore"):
+        np.exp(np.negative(result, out=result), out=result)
+    result += 1
+    return np.reciprocal(result, out=result)
+
+
+def logit(risks: Floats) -> Floats:
+    return np.log(risks / (1 - risks))
+
+
+@dataclass(frozen=True)
+class Output:
+    """Log odds stay log odds for as long as they can, since a risk near 0 or 1 has lost their digits."""
+
+    values: Floats
+    is_log_odds: bool = False
+
+    def risk(self) -> Floats:
+        return expit(self.values) if self.is_log_odds else self.values
+
+    def log_odds(self) -> Floats:
+        return self.values if self.is_log_odds else logit(np.clip(self.values, _LEAST_RISK, 1 - _LEAST_RISK))
+
+
+def linked(total: Floats, link: Link) -> Output:
+    match link:
+        case "logit" | "none":
+            return Output(total, is_log_odds=link == "logit")
+        case "probit":
+            from scipy.special import ndtr
+
+            return Output(ndtr(total))
+        case "cloglog":
+            return Output(-np.expm1(-np.exp(np.minimum(total, 10))))  # the risk is 1 long before 10
+        case "log":
+            return Output(np.exp(np.minimum(total, 0)))
+        case "identity":
+            return Output(np.clip(total, 0, 1))
+
+
+class LogisticMap(Frozen):
+    map: Literal["logistic"]
+    intercept: Weight = 0.0
+    slope: Weight = 1.0
+    clip: Annotated[float, Field(strict=True, ge=_LEAST_RISK / 2, lt=0.5)] | None = None
+
+    def applied(self, old: Output) -> Output:
+        log_odds = old.log_odds() if self.clip is None else logit(np.clip(old.risk(), self.clip, 1 - self.clip))
+        return Output(self.intercept + self.slope * log_odds, is_log_odds=True)
+
+    def describe(self) -> str:
+        clipped = f", which is first kept at least {self.clip:.3g} from 0 and 1" if self.clip else ""
+        return f"Then logit(risk) = {self.intercept:.10g} + {self.slope:.10g} * logit of the risk so far{clipped}"
+
+
+class PlattMap(Frozen):
+    """On the value so far as it stands, be that a score or a risk."""
+
+    map: Literal["platt"]
+    intercept: Weight
+    slope: Weight
+
+    def applied(self, old: Output) -> Output:
+        return Output(self.intercept + self.slope * old.risk(), is_log_odds=True)
+
+    def describe(self) -> str:
+        return f"Then logit(risk) = {self.intercept:.10g} + {self.slope:.10g} * the value so far"
+
+
+class TableMap(Frozen):
+    """Straight between its points, and level beyond the first and the last."""
+
+    map: Literal["table"]
+    at: Annotated[tuple[Weight, ...], Field(min_length=1, max_length=100_000)]
+    risk: tuple[Annotated[float, Field(strict=True, ge=0, le=1)], ...]
+
+    @model_validator(mode="after")
+    def _is_a_function(self) -> Self:
+        if any(low >= high for low, high in pairwise(self.at)):
+            raise mistake("each value must be above the one before", "at")
+        if len(self.risk) != len(self.at):
+            raise mistake(f"expected {len(self.at)} risks, one for each value of 'at'", "risk")
+        return self
+
+    def applied(self, old: Output) -> Output:
+        return Output(np.interp(old.risk(), self.at, self.risk))
+
+    def describe(self) -> str:
+        points = ", ".join(f"{at:.10g} gives {risk:.10g}" for at, risk in zip(self.at, self.risk, strict=True))
+        return f"Then the risk is read from a table of the value so far, with straight lines between: {points}"
+
+
+def _tag(value: Any) -> str:
+    return f"<{value.get('map') if isinstance(value, dict) else getattr(value, 'map', None)}>"
+
+
+CalibrationMap = Annotated[
+    Annotated[LogisticMap, Tag("<logistic>")]
+    | Annotated[PlattMap, Tag("<platt>")]
+    | Annotated[TableMap, Tag("<table>")],
+    Discriminator(_tag, custom_error_type="kind", custom_error_message="expected 'map': logistic, platt or table"),
+]

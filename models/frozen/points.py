@@ -1,0 +1,96 @@
+"""Bedside scores: each item gives the points of its highest matching band."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from models.frozen import ranges
+from models.frozen.base import Floats, Frozen, Name, Place, Probe, Read, Weight, around, mistake
+
+MAX_ITEMS = 1000
+Bands = Annotated[dict[ranges.Range, Weight], Field(max_length=200)]
+
+
+class Case(Frozen):
+    """Bands that count only where other inputs lie in the given ranges."""
+
+    when: Annotated[dict[Name, ranges.Range], Field(max_length=8)]
+    bands: Bands
+
+
+class Item(Frozen):
+    bands: Bands = {}
+    cases: Annotated[tuple[Case, ...], Field(max_length=200)] = ()
+    missing: Weight | None = None  # the points for a missing value of the item itself
+
+    @model_validator(mode="after")
+    def _has_bands(self) -> Self:
+        if not any(case.bands for case in self.all_cases()):
+            raise mistake("an item needs bands, or cases with bands")
+        return self
+
+    def all_cases(self) -> list[Case]:
+        return [*([Case(when={}, bands=self.bands)] if self.bands else []), *self.cases]
+
+    def conditions(self) -> list[str]:
+        return list(dict.fromkeys(name for case in self.cases for name in case.when))
+
+    def points(self, values: Floats, read: Read) -> Floats:
+        conditions = {name: read(name) for name in self.conditions()}
+        highest = np.full(len(values), -np.inf)
+        for case in self.all_cases():
+            applies = np.ones(len(values), dtype=bool)
+            for name, wanted in case.when.items():
+                applies &= ranges.holds(wanted, conditions[name])
+            for band, points in case.bands.items():
+                np.maximum(highest, points, out=highest, where=applies & ranges.holds(band, values))
+        highest[np.isinf(highest)] = 0
+        for condition in conditions.values():
+            highest[np.isnan(condition)] = np.nan
+        highest[np.isnan(values)] = np.nan if self.missing is None else self.missing
+        return highest
+
+
+@dataclass(frozen=True)
+class Points:
+    items: Mapping[str, Item]
+
+    def reads(self) -> list[tuple[str, Place]]:
+        return [(name, (own,)) for own, item in self.items.items() for name in (own, *item.conditions())]
+
+    def needs(self) -> list[str]:
+        conditions = [name for item in self.items.values() for name in item.conditions()]
+        return conditions + [name for name, item in self.items.items() if item.missing is None]
+
+    def add_to(self, total: Floats, read: Read) -> None:
+        for name, item in self.items.items():
+            total += item.points(read(name), read)
+
+    def probes(self) -> Iterator[Probe]:
+        for name, item in self.items.items():
+            yield {name: math.nan}
+            for case in item.all_cases():
+                setting = {other: ranges.value_where(wanted, inside=True) or 0 for other, wanted in case.when.items()}
+                values = [value for band in case.bands for edge in ranges.edges(band) for value in around(edge)]
+                yield from (setting | {name: value} for value in values)
+                for other, wanted in case.when.items():
+                    for beside in (value for edge in ranges.edges(wanted) for value in around(edge)):
+                        yield from (setting | {other: beside, name: value} for value in values[:3])
+
+    def describe(self) -> list[str]:
+        lines = ["points = the sum over these items of the highest matching band, or 0 where none matches"]
+        for name, item in self.items.items():
+            for case in item.all_cases():
+                when = " and ".join(f"{other} is {wanted}" for other, wanted in case.when.items())
+                bands = "; ".join(f"{points:.10g} if {band}" for band, points in case.bands.items())
+                lines.append(f"{name}{f', where {when}' if when else ''}: {bands}")
+            lines += [f"A missing {name} {words}" for words in self.describe_missing(name)]
+        return lines
+
+    def describe_missing(self, name: str) -> list[str]:
+        points = self.items[name].missing if name in self.items else None
+        return [] if points is None else [f"scores {points:.10g} point{'s' * (points != 1)}"]

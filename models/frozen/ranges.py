@@ -1,0 +1,56 @@
+"""Sets of numbers, written as papers print them: "<=8", ">=50 and <60", ">=150 or <=110", "=1"."""
+
+import re
+from functools import reduce
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BeforeValidator
+
+from models.frozen.base import MAX_WEIGHT, Floats
+
+_MAX_LENGTH = 2000
+_TESTS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal, "=": np.equal}
+_COMPARISON = re.compile(r"(?:(<=|>=|<|>|=) ?)?(-?[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?)")
+
+
+def holds(written: str, values: Floats) -> NDArray[np.bool_]:
+    """Never for a missing value."""
+    each = (reduce(np.logical_and, (_TESTS[sign](values, edge) for sign, edge in part)) for part in _parsed(written))
+    return np.asarray(reduce(np.logical_or, each))
+
+
+def edges(written: str) -> list[float]:
+    return list(dict.fromkeys(edge for part in _parsed(written) for _, edge in part))
+
+
+def value_where(written: str, inside: bool) -> float | None:
+    """Some number that is in the range, or some number that is not."""
+    known = np.sort(edges(written))
+    tried = np.concatenate([known, (known[1:] + known[:-1]) / 2, known + 1, known - 1])
+    found = tried[holds(written, tried) == inside]
+    return float(found[0]) if len(found) else None
+
+
+def _parsed(written: str) -> list[list[tuple[str, float]]]:
+    return [[_comparison(text) for text in part.split(" and ")] for part in written.split(" or ")]
+
+
+def _comparison(text: str) -> tuple[str, float]:
+    found = _COMPARISON.fullmatch(text)
+    if not found or abs(float(found[2])) > MAX_WEIGHT:
+        raise ValueError("expected a range such as '<=8', '>=50 and <60', '>=150 or <=110' or '=1'")
+    return found[1] or "=", float(found[2])
+
+
+def _checked(value: Any) -> str:
+    written = str(value)
+    if len(written) > _MAX_LENGTH:
+        raise ValueError(f"a range has at most {_MAX_LENGTH} characters")
+    if any(value_where(part, inside=True) is None for part in written.split(" or ")):
+        raise ValueError(f"no number is '{written}'; 'or' joins the two ends of a scale")
+    return written
+
+
+Range = Annotated[str, BeforeValidator(_checked)]

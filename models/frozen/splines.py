@@ -1,0 +1,86 @@
+"""Derived inputs that are one function of a spline's basis."""
+
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from models.frozen.base import Floats, Name, Read, Weight, mistake
+from models.frozen.derived import Transform
+
+Knots = Annotated[tuple[Weight, ...], Field(min_length=2, max_length=100)]
+Position = Annotated[int, Field(strict=True, ge=0)]
+
+
+class RestrictedCubic(Transform):
+    """As `rcs` of Harrell's rms package: basis 1 is its x', basis 2 its x'', and the linear part is x itself."""
+
+    rcs: Name
+    knots: Knots
+    basis: Position
+
+    @model_validator(mode="after")
+    def _is_defined(self) -> Self:
+        if len(self.knots) < 3 or any(low >= high for low, high in pairwise(self.knots)):
+            raise mistake("expected three or more knots, each above the one before", "knots")
+        if not 1 <= self.basis <= len(self.knots) - 2:
+            raise mistake(f"with {len(self.knots)} knots, the basis runs from 1 to {len(self.knots) - 2}", "basis")
+        return self
+
+    def column(self, read: Read) -> Floats:
+        values, own, (before_last, last) = read(self.source), self.knots[self.basis - 1], self.knots[-2:]
+        at_own, at_before_last, at_last = (np.maximum(values - knot, 0) ** 3 for knot in (own, before_last, last))
+        tail = (at_last * (before_last - own) - at_before_last * (last - own)) / (last - before_last)
+        return np.asarray((at_own + tail) / (last - self.knots[0]) ** 2)
+
+    def describe(self) -> str:
+        return f"function {self.basis} of the restricted cubic spline of {self.source} with {_listed(self.knots)}"
+
+    def edges(self) -> list[float]:
+        return list(self.knots)
+
+
+class BSpline(Transform):
+    """As a column of scikit-learn's SplineTransformer, which repeats the outer gaps to make further knots."""
+
+    bspline: Name
+    knots: Knots
+    basis: Position
+    degree: Annotated[int, Field(strict=True, ge=1, le=5)] = 3
+    extrapolation: Literal["constant", "linear", "continue"] = "constant"
+
+    @model_validator(mode="after")
+    def _is_defined(self) -> Self:
+        if list(self.knots) != sorted(self.knots) or self.knots[0] == self.knots[-1]:
+            raise mistake("expected knots in ascending order", "knots")
+        if self.basis >= self._functions:
+            raise mistake(f"with these knots and degree, the basis runs from 0 to {self._functions - 1}", "basis")
+        return self
+
+    @property
+    def _functions(self) -> int:
+        return len(self.knots) + self.degree - 1
+
+    def column(self, read: Read) -> Floats:
+        from scipy import interpolate
+
+        values, knots, steps = read(self.source), self.knots, np.arange(1, self.degree + 1)
+        before, after = knots[0] - (knots[1] - knots[0]) * steps[::-1], knots[-1] + (knots[-1] - knots[-2]) * steps
+        spline = interpolate.BSpline([*before, *knots, *after], np.eye(self._functions)[self.basis], self.degree)
+        inside = values if self.extrapolation == "continue" else np.clip(values, knots[0], knots[-1])
+        slope = spline(inside, nu=1) if self.extrapolation == "linear" else 0
+        return np.asarray(spline(inside) + slope * (values - inside))
+
+    def describe(self) -> str:
+        return (
+            f"function {self.basis} of the B-spline of {self.source} of degree {self.degree} "
+            f"with {_listed(self.knots)} (extrapolation: {self.extrapolation})"
+        )
+
+    def edges(self) -> list[float]:
+        return [2 * self.knots[0] - self.knots[1], *self.knots, 2 * self.knots[-1] - self.knots[-2]]
+
+
+def _listed(knots: tuple[float, ...]) -> str:
+    return "knots at " + ", ".join(f"{knot:.10g}" for knot in knots)

@@ -1,0 +1,120 @@
+"""Ensembles of decision trees, as parallel arrays."""
+
+import math
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from models.frozen.base import Floats, Frozen, Names, Place, Probe, Read, Weight, around, counted, mistake
+
+MAX_TREES = 10_000
+MAX_SPLITS = 2_000_000
+MAX_DEPTH = 1000
+MAX_THRESHOLD = 1e38  # within float32
+
+Whole = Annotated[int, Field(strict=True)]
+Threshold = Annotated[float, Field(strict=True, ge=-MAX_THRESHOLD, le=MAX_THRESHOLD)]
+
+
+class Tree(Frozen):
+    """Split 0 is the root. A child of 0 or more is a later split; -1 is the first leaf, -2 the second."""
+
+    input: Annotated[tuple[Annotated[Whole, Field(ge=0)], ...], Field(max_length=MAX_SPLITS)] = ()
+    threshold: tuple[Threshold, ...] = ()
+    left: tuple[Whole, ...] = ()
+    right: tuple[Whole, ...] = ()
+    missing_left: tuple[Annotated[Whole, Field(ge=0, le=1)], ...] | None = None  # None: it takes no missing value
+    leaves: tuple[Weight, ...]
+
+    @model_validator(mode="after")
+    def _is_a_tree(self) -> Self:
+        splits = len(self.input)
+        for key in ("threshold", "left", "right", "missing_left", "leaves"):
+            values, wanted = getattr(self, key), splits + (key == "leaves")
+            if values is not None and len(values) != wanted:
+                raise mistake(f"with {counted(splits, 'split')}, expected {counted(wanted, 'value')}", key)
+        # There are as many children as nodes below the root, so if none is shared then none is unreachable.
+        taken: set[int] = set()
+        for key, children in (("left", self.left), ("right", self.right)):
+            for split, child in enumerate(children):
+                if not -splits - 1 <= child < splits:
+                    raise mistake(f"there is no node {child}", key, split)
+                if 0 <= child <= split:
+                    raise mistake("a split must come after its parent, or the tree could have a cycle", key, split)
+                if child in taken:
+                    raise mistake(f"node {child} has two parents, and another cannot be reached", key, split)
+                taken.add(child)
+        if splits > MAX_DEPTH and self.depth() > MAX_DEPTH:
+            raise mistake(f"a tree is at most {MAX_DEPTH} splits deep")
+        return self
+
+    def depth(self) -> int:
+        depth, level = 0, [0] if self.input else []
+        while level:
+            level = [child for split in level for child in (self.left[split], self.right[split]) if child > 0]
+            depth += 1
+        return depth
+
+    def probes(self, names: tuple[str, ...]) -> Iterator[Probe]:
+        """From the root down: values that reach a split, and there lie on it, beside it, or are missing."""
+        waiting: list[tuple[int, Probe]] = [(0, {})] if self.input else []
+        for split, path in waiting:
+            name, (edge, below, above) = names[self.input[split]], around(self.threshold[split])
+            yield from (path | {name: value} for value in (edge, below, above, math.nan))
+            for child, value in ((self.left[split], below), (self.right[split], above)):
+                if child > 0:
+                    waiting.append((child, path | {name: value}))
+
+
+class Trees(Frozen):
+    inputs: Names
+    left_if: Literal["<", "<="]  # the value against the threshold
+    precision: Literal["float32", "float64"] = "float64"  # to which both are rounded first
+    zero_is_missing: Annotated[bool, Field(strict=True)] = False
+    combine: Literal["sum", "mean"] = "sum"
+    ensemble: Annotated[tuple[Tree, ...], Field(min_length=1, max_length=MAX_TREES)]
+
+    @model_validator(mode="after")
+    def _trees_fit(self) -> Self:
+        if self._splits > MAX_SPLITS:
+            raise mistake(f"an ensemble has at most {MAX_SPLITS:,} splits", "ensemble")
+        for position, tree in enumerate(self.ensemble):
+            if max(tree.input, default=-1) >= len(self.inputs):
+                raise mistake(f"there is no input {max(tree.input)}; they count from 0", "ensemble", position, "input")
+            if self.zero_is_missing and tree.input and tree.missing_left is None:
+                raise mistake("'missing_left' is required where zero is missing", "ensemble", position)
+        return self
+
+    @property
+    def _splits(self) -> int:
+        return sum(len(tree.input) for tree in self.ensemble)
+
+    def reads(self) -> list[tuple[str, Place]]:
+        return [(name, ("inputs", position)) for position, name in enumerate(self.inputs)]
+
+    def needs(self) -> set[str]:
+        return {self.inputs[at] for tree in self.ensemble if tree.missing_left is None for at in set(tree.input)}
+
+    def add_to(self, total: Floats, read: Read) -> None:
+        from models.frozen.tree_scoring import add_leaves
+
+        add_leaves(self, total, read)
+
+    def probes(self) -> Iterator[Probe]:
+        if self.zero_is_missing:
+            yield from ({name: 0.0} for name in self.inputs)
+        # Several splits of a few trees say more than the roots of many, which are much alike.
+        for start in range(0, len(self.ensemble), 4):
+            for probes in zip_longest(*(tree.probes(self.inputs) for tree in self.ensemble[start : start + 4])):
+                yield from filter(None, probes)
+
+    def describe(self) -> list[str]:
+        size = f"{counted(self._splits, 'split')} in all, at most {max(tree.depth() for tree in self.ensemble)} deep"
+        zero = ". They read 0 as missing" * self.zero_is_missing
+        on = ", ".join(self.inputs) or "no input"
+        return [f"trees = the {self.combine} of {counted(len(self.ensemble), 'tree')} ({size}) on {on}{zero}"]
+
+    def describe_missing(self, name: str) -> list[str]:
+        return ["sent down each tree's branch for missing values"] * (name in self.inputs)
