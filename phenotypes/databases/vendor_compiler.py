@@ -86,18 +86,21 @@ class Amendments(SQLCompiler):
             return f"CAST({self.process(cast.clause, **options)} AS {self.vendor.text_type})"
         return str(self._vendors_own.visit_cast(cast, **options))
 
+    def visit_count_func(self, function: Any, **options: Any) -> str:
+        return self.vendor.count + self.function_argspec(function, **options)
+
     def visit_substring_func(self, function: Any, **options: Any) -> str:
         return self.vendor.substring + self.function_argspec(function, **options)
 
     def visit_over(self, over: Any, **options: Any) -> str:
-        """Nulls come last in a rising order, as on DuckDB. SQL Server and Redshift cannot say NULLS LAST here."""
+        """Nulls come last in either direction, as on DuckDB. SQL Server cannot say NULLS LAST."""
         keys = []
         for key in over.order_by if over.order_by is not None else ():
-            modifier = getattr(key, "modifier", None)
-            bare = key.element if modifier is operators.nulls_last_op else key
-            if modifier is not operators.desc_op and not self.vendor.nulls_sort_last:
-                keys.append(one_if(bare.is_(None)))
-            keys.append(bare)
+            directed = _without(operators.nulls_last_op, key)
+            value = _without(operators.desc_op, directed)
+            if value is not directed or not self.vendor.nulls_sort_last:
+                keys.append(one_if(value.is_(None)))
+            keys.append(directed)
         amended = copy.copy(over)
         amended.order_by = ClauseList(*keys) if keys else None
         return str(self._vendors_own.visit_over(amended, **options))
@@ -134,6 +137,10 @@ class Amendments(SQLCompiler):
         if self.vendor.rows == "structs":
             return f"SELECT * FROM UNNEST([{', '.join(f'STRUCT({row})' for row in listed)}])"
         return f"SELECT * FROM (VALUES {', '.join(f'({row})' for row in listed)}) AS listed ({', '.join(names)})"
+
+
+def _without(modifier: object, key: Any) -> Any:
+    return key.element if getattr(key, "modifier", None) is modifier else key
 
 
 def _add_days(element: _AddDays, compiler: SQLCompiler, **options: Any) -> str:

@@ -26,9 +26,10 @@ class Vendor:
     days_between: str = "({end} - {start})"
     date_literal: str = "DATE {}"
     double_type: str = "DOUBLE PRECISION"
+    count: str = "count"
     substring: str = "substring"
     rows: Literal["values", "union", "structs"] = "values"
-    nulls_sort_last: bool = True
+    nulls_sort_last: bool = True  # in a rising order
     like_escape: Literal["clause", "clause and brackets", "backslash"] = "clause"
     quotes: str = '""'
 
@@ -94,6 +95,7 @@ _VENDORS = (
         add_days="DATEADD(day, {days}, {date})",
         days_between="DATEDIFF(day, {start}, {end})",
         date_literal="CAST({} AS DATE)",
+        count="COUNT_BIG",  # COUNT fails above 32 bits
         nulls_sort_last=False,
         like_escape="clause and brackets",  # [ opens a class of characters
         quotes="[]",
@@ -155,7 +157,10 @@ _VENDORS = (
         "redshift",
         clock_type="TIMESTAMP",
         seconds="DATEDIFF(second, CAST('1970-01-01' AS TIMESTAMP), {})",  # EXTRACT gives only 32 bits
+        add_days="CAST(DATEADD(day, {days}, {date}) AS DATE)",  # which would be a timestamp
+        days_between="DATEDIFF(day, {start}, {end})",
         rows="union",  # VALUES is no table
+        character="FROM_VARBYTE(FROM_HEX('{utf8}'), 'utf8')",  # CHR gives null beyond ASCII
         text_literal="CAST({} AS VARCHAR(4000))",  # a bare literal has no type in a subquery
         text_type="VARCHAR(4000)",  # a bare VARCHAR holds 256 bytes
         # Unlike the information schema, this lists late-binding views and external tables.
@@ -197,6 +202,7 @@ _VENDORS = (
         single_precision=("float",),
         number_column="nanvl({}, NULL)",
         drop_table="DROP TEMPORARY TABLE {}",
+        settings=("SET ANSI_MODE = true",),  # in older accounts, a value that cannot be read would become null
         time_limit="SET STATEMENT_TIMEOUT = {seconds}",
     ),
 )

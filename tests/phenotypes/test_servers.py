@@ -7,6 +7,7 @@ import re
 import sys
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import pyarrow as pa
 import pytest
@@ -40,10 +41,10 @@ from tests.support.random_atlas import RandomDefinition, random_database
 STORED_TYPES = {"whole": "bigint", "date": "date", "time": "timestamp", "number": "real", "text": "varchar"}
 AWKWARD = "a\\b! '%s' [é]:?"
 REFUSED = {
-    "mssql": r"NULLS LAST|\|\||EXTRACT\(|\bDATE '|\b(true|false)\b|\bLIMIT\b",
+    "mssql": r"NULLS LAST|\|\||EXTRACT\(|\bDATE '|\b(true|false)\b|\bLIMIT\b|\bcount\(",
     "oracle": r"\bVALUES\b|substring\(|\) AS anon|\b(true|false)\b|\bBIGINT\b|CAST\('\d",
     "snowflake": r"\bDUAL\b",
-    "redshift": r"\bVALUES\b|NULLS LAST|AS VARCHAR\)|[ .]tag\b",
+    "redshift": r"\bVALUES\b|\bCHR\(|AS VARCHAR\)|[ .]tag\b",
     "bigquery": r"\bVALUES\b|\bESCAPE\b|\b(VARCHAR|DOUBLE)\b|UNION (?!ALL)",
     "databricks": r"\bVARCHAR\b|DOUBLE PRECISION",
 }
@@ -86,6 +87,8 @@ def check(vendor, plan, queries, modes=(True, False)):
                 assert len({cte.alias for cte in node.expressions}) == len(node.expressions)
             elif isinstance(node, exp.Order):
                 assert node.parent is query or isinstance(node.parent, exp.Window)
+            elif isinstance(node, exp.Window) and isinstance(node.this, exp.Sum | exp.Min | exp.Max | exp.Count):
+                assert node.args.get("spec") or not node.args.get("order")  # Redshift has no default frame
             elif isinstance(node, exp.In):
                 assert len(node.expressions) <= 1000
             elif isinstance(node, exp.Case):
@@ -167,7 +170,7 @@ def test_a_long_list_is_split(vendor):
         ("mssql", "DATEDIFF(day, a, DATEADD(day, -3, CAST('2020-02-01' AS DATE)))"),
         ("oracle", "((DATE '2020-02-01' + -3) - a)"),
         ("snowflake", "DATEDIFF(day, a, DATEADD(day, -3, DATE '2020-02-01'))"),
-        ("redshift", "((DATE '2020-02-01' + -3) - a)"),
+        ("redshift", "DATEDIFF(day, a, CAST(DATEADD(day, -3, DATE '2020-02-01') AS DATE))"),
         ("bigquery", "DATE_DIFF(DATE_ADD(DATE '2020-02-01', INTERVAL -3 DAY), `a`, DAY)"),
         ("databricks", "datediff(date_add(DATE '2020-02-01', -3), a)"),
     ],
@@ -269,6 +272,12 @@ def test_bigquery_runs_every_job_in_one_session():
     sent = client.default_query_job_config.to_api_repr()
     assert sent["query"]["connectionProperties"] == [{"key": "session_id", "value": "ours"}]
     assert int(sent["jobTimeoutMs"]) == 1500
+
+
+def test_databricks_is_told_to_refuse_what_it_cannot_read():
+    connection = MagicMock(dialect=dialect_of(VENDORS["databricks"]))
+    servers.Server(connection, VENDORS["databricks"], Access(database="databricks://"))
+    assert connection.exec_driver_sql.call_args_list[0].args == ("SET ANSI_MODE = true",)
 
 
 @pytest.mark.parametrize(
@@ -406,6 +415,16 @@ def fetched(database, make_query):
     query = make_query(plan)
     with database.running(plan):
         return next(database.fetch_tables([query])).to_pydict()
+
+
+@pytest.mark.parametrize("manner", MANNERS)
+def test_nulls_come_last_in_a_falling_order_too(stand_in, loaded, manner):
+    rows = sa.union_all(sa.select(whole(1).label("a")), sa.select(sa.null()), sa.select(whole(2))).subquery()
+    with stand_in(loaded, manner=manner) as database:
+        for key in (rows.c.a.desc(), rows.c.a.desc().nulls_last()):
+            place = sa.func.row_number().over(order_by=key).label("place")
+            [found] = database.fetch_tables([sa.select(rows, place).order_by("place")])
+            assert found["a"].to_pylist() == [2, 1, None]
 
 
 def test_times_and_floats_are_computed_and_fetched_exactly(postgres, stand_in, loaded):

@@ -5,6 +5,7 @@ import random
 import signal
 import subprocess
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -19,15 +20,26 @@ from phenotypes.databases.base import Access
 from phenotypes.databases.opening import open_database
 from phenotypes.databases.spark import Spark
 from phenotypes.databases.spark_session import missing_requirement, settings_for, spark_session
+from phenotypes.databases.vendor_script import Script
+from phenotypes.databases.vendors import VENDORS
 from phenotypes.errors import DatabaseError
+from phenotypes.self_test import self_test
 from phenotypes.sql.expressions import add_days, date_value, days_between, stacked, whole
 from phenotypes.sql.plan import Plan
-from tests.phenotypes.test_servers import COMPUTED, READINGS, arithmetic, fetched
+from tests.phenotypes.test_servers import AWKWARD, COMPUTED, READINGS, arithmetic, dialect_of, fetched
 from tests.support.clinic import DAY_0, STUDY, Clinic, busy_clinic, plain
 from tests.support.parties import BIN, contents, run
 
 CLUSTER = "master=local-cluster[2,1,2048]"  # two executors, each a process of its own
 needs_spark = pytest.mark.skipif(bool(missing_requirement()), reason=str(missing_requirement()))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_java():
+    """On so few rows, Java's optimising compiler takes a third of the processor time and never repays it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m")
+        yield
 
 
 def settings(url, **caps):
@@ -50,6 +62,27 @@ def read(database, table, *columns):
     with database.running(plan):
         database.run(plan.stages[0])
         return next(database.fetch_tables([sa.select(stage).order_by(*stage.c)])).to_pydict()
+
+
+class AsDatabricks(Spark):
+    """Runs the SQL that Databricks would be sent. Spark has no temporary tables, so stages are kept our own way."""
+
+    def __init__(self, session, folder):
+        super().__init__(session, folder, Access(database="spark://"))
+        vendor = replace(VENDORS["databricks"], make_table="{lead}{query}")
+        self._script = Script(vendor, dialect_of(vendor), has_temporary_tables=True)
+
+    def _present(self, table, columns, stored):
+        if stored:
+            self._name(table, self._found[table])
+        self._script.present(table, columns, stored and [table], stored or {})
+
+    def run(self, stage):
+        text = self._script.stage(stage)
+        self._keep(self._script.temporary_tables[-1], text, {})
+
+    def fetch_tables(self, queries):
+        return (self._collect(self._script.query(query), {}) for query in queries)
 
 
 def processes_working_in(folder):
@@ -177,9 +210,23 @@ class TestOnOneDriver:
             expected = read(duckdb, "mixed", "row_id", "absent_datetime", *columns)
         assert read(spark(tmp_path), "mixed", "row_id", "absent_datetime", *columns) == expected
 
-    def test_times_and_floats_are_computed_and_fetched_exactly(self, spark, tmp_path):
+    def test_times_and_floats_are_computed_and_fetched_exactly(self, spark, session, tmp_path):
         pq.write_table(pa.table(READINGS), tmp_path / "reading.parquet")
         assert fetched(spark(tmp_path), arithmetic) == COMPUTED
+        in_text = {"taken_date": ["19500131", "2200/12/30 23:59"]}
+        in_text["taken_datetime"] = ["1950-01-31T00:00:01.9-08:00", "2200-12-30 23:59:59 UTC"]
+        pq.write_table(pa.table(READINGS | in_text), tmp_path / "reading.parquet")
+        assert fetched(AsDatabricks(session, tmp_path), arithmetic) == COMPUTED
+
+    def test_the_sql_for_databricks_gives_known_answers(self, session, tmp_path, whole):
+        clinic = Clinic(tmp_path).person(1).record("drug", 1, 1, 0, 0, stop_reason=AWKWARD)
+        clinic.record("drug", 1, 1, 5, 5, stop_reason=AWKWARD.upper())
+        written = plain("{concept_sets: {a: {include: [1], descendants: false}}, cohorts: {it: {entry: {drug: a}}}}")
+        written["cohorts"]["it"]["entry"]["stop_reason"] = AWKWARD
+        [row] = cohorts(AsDatabricks(session, clinic.write()), written)["it"]
+        assert row["cohort_start_date"] == DAY_0
+        if whole:
+            self_test(AsDatabricks(session, tmp_path))
 
     @pytest.mark.parametrize(
         ("column", "value"),
