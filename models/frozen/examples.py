@@ -16,6 +16,7 @@ from models.frozen.inputs import Inputs
 Patient = dict[str, float | None]
 _PLAIN_PATIENTS = 4
 _PROBES_A_PATIENT = 16
+_MOST_MISSES = 200  # probes that fit no patient, after which the patients are taken to be full
 
 
 class Example(Frozen):
@@ -66,6 +67,7 @@ def patients_for(
 ) -> list[Patient]:
     """The plain patients, then as few as hold the probes. No `required` predictor is missing."""
     packed: list[Patient] = []
+    misses = 0
     met: defaultdict[str, list[float]] = defaultdict(list)
     for probe in islice(probes, most * _PROBES_A_PATIENT):
         own: Patient = {name: None if math.isnan(value) else value for name, value in probe.items()}
@@ -80,6 +82,8 @@ def patients_for(
             patient |= own
         elif len(plain) + len(packed) < most:
             packed.append(own)
+        elif (misses := misses + 1) > _MOST_MISSES:
+            break
 
     def other_value(name: str, number: int) -> float:
         if number >= len(plain) and met[name]:
