@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 
 from coordinator.meta_analysis import PLAIN, SCALES, Synthesis
 from coordinator.network import Network
@@ -12,7 +11,9 @@ from models import metrics
 from models.metrics import Estimate
 from models.samples import Sample
 from study_packages.disclosure.statistics import Digits
-from study_packages.results import REASONS, ModelResult, Released, Result, Statistic, Statistics, table_sample
+from study_packages.measures import HOSPITALS, MISSING
+from study_packages.results import REASONS, ModelResult, Piece, Released, Result, Statistic, Statistics, table_sample
+from study_packages.study import Study
 
 Estimates = Mapping[str, Estimate | str]  # an estimate, or the reason why there is none
 
@@ -77,7 +78,7 @@ class SiteView:
     def expected_auroc(self) -> float | None:
         """What this site's case mix would give if the model were right."""
         auroc = self.estimate("auroc")
-        if not auroc or self.model.statistics.expected.reason == "no_probability":
+        if not auroc or self.model.statistics.expected.reason in ("no_probability", "per_person"):
             return None
         if_right = metrics.auroc_if_right(self.table)
         # Blocks hide the ranking inside them. What that takes from the observed AUROC is given back to the expected.
@@ -107,8 +108,14 @@ class Comparison:
         }
 
     @property
+    def is_calibrated(self) -> bool:
+        """Whether its risks can be set against the outcomes."""
+        study = self.network.package.study
+        return not study.uncalibrated(study.analyses[self.analysis], self.model)
+
+    @property
     def measures(self) -> list[str]:
-        return list(SCALES) if self.network.package.study.models[self.model].is_probability else ["auroc"]
+        return list(SCALES) if self.is_calibrated else ["auroc"]
 
     @cached_property
     def syntheses(self) -> dict[str, Synthesis]:
@@ -126,12 +133,12 @@ class Comparison:
         """By variable, group and measure. Only sites that released exactly the same levels as one group are pooled."""
         pooled = {}
         for variable, labels in self.network.package.study.measures.groupings().items():
+            if variable == HOSPITALS:
+                continue
             groups: dict[tuple[str, ...], dict[str, Estimates]] = {}
             for view in (view for view in self.views.values() if not view.set_aside):
                 for piece in view.released.subgroups.get(variable, ()):
-                    base, repeated = view.result.rounding_base, bool(view.released.persons)
-                    own = estimates_of(piece.models[self.model], piece.n, piece.events, base, repeated)
-                    groups.setdefault(piece.levels, {})[view.site] = own
+                    groups.setdefault(piece.levels, {})[view.site] = self._of_piece(view, piece)
             pooled[variable] = {
                 " + ".join(levels): {
                     measure: Synthesis.of({site: own[measure] for site, own in groups[levels].items()}, SCALES[measure])
@@ -140,6 +147,22 @@ class Comparison:
                 for levels in sorted(groups, key=lambda levels: (len(levels) > 1, [*map(labels.index, levels)]))
             }
         return pooled
+
+    @cached_property
+    def hospitals(self) -> dict[str, Synthesis]:
+        """By measure, over every single hospital. A site that shows none counts as one."""
+        found: dict[str, Estimates] = {}
+        for view in (view for view in self.views.values() if not view.set_aside):
+            pieces = view.released.subgroups.get(HOSPITALS, ())
+            single = [piece for piece in pieces if len(piece.levels) == 1 and piece.levels != (MISSING,)]
+            found |= {f"{view.site}, {piece.levels[0]}": self._of_piece(view, piece) for piece in single}
+            found |= {} if pieces else {view.site: view.estimates}
+        wanted = self.measures if self.network.package.study.measures.hospitals else []
+        return {name: Synthesis.of({key: own[name] for key, own in found.items()}, SCALES[name]) for name in wanted}
+
+    def _of_piece(self, view: SiteView, piece: Piece) -> Estimates:
+        base, repeated = view.result.rounding_base, bool(view.released.persons)
+        return estimates_of(piece.models[self.model], piece.n, piece.events, base, repeated)
 
 
 @dataclass(frozen=True)
@@ -156,12 +179,13 @@ def compare(network: Network) -> list[Comparison]:
     return [Comparison(network, name, model) for name, analysis in analyses.items() for model in analysis.models]
 
 
-def rivalries(comparisons: list[Comparison]) -> list[Rivalry]:
-    pairs = (pair for pair in combinations(comparisons, 2) if pair[0].analysis == pair[1].analysis)
+def rivalries(study: Study, comparisons: list[Comparison]) -> list[Rivalry]:
+    by_name = {(item.analysis, item.model): item for item in comparisons}
     return [
-        Rivalry(first.analysis, (first.model, second.model), Synthesis.of(_differences(first, second), PLAIN))
-        for first, second in pairs
-        if first.network.package.study.measures.comparisons
+        Rivalry(name, pair, Synthesis.of(_differences(*(by_name[name, model] for model in pair)), PLAIN))
+        for name in study.analyses
+        for pair in study.model_pairs(name)
+        if study.measures.comparisons
     ]
 
 

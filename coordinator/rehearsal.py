@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from coordinator.network import Network, gather
+from coordinator.simulation.outcomes import Truth
 from coordinator.simulation.sites import SimulatedSite, profiles
 from phenotypes.errors import FieldtestError, InputError
 from study_packages.documents import Document
@@ -32,7 +33,7 @@ def rehearse(
         write_file(package_file, pack(source.study, home.private_key()))
         package = open_package(package_file, [identity])
         with ThreadPoolExecutor(max_workers=min(4, os.cpu_count() or 1)) as pool:
-            runs, intercepts = [], dict[str, float]()
+            runs, truth = [], Truth(source.study, source.rehearsal)
             for number, profile in enumerate(profiles(source.rehearsal)):
                 announce(
                     f"{profile.name}: {profile.persons:,} persons with a mean age of {profile.mean_age:.0f}"
@@ -40,7 +41,7 @@ def rehearse(
                 )
                 site = folder / f"site-{number + 1}"
                 cdm = keep_data.absolute() / site.name if keep_data else site / "cdm"
-                SimulatedSite(source.study, source.rehearsal, profile, cdm, intercepts).write(refuse_empty=number == 0)
+                SimulatedSite(source.study, source.rehearsal, profile, cdm, truth).write(refuse_empty=number == 0)
                 runs.append((site, pool.submit(_run_site, profile.name, site, cdm, home.public_file, package_file)))
             results = [
                 open_result(run.result(), package, [Home("site", site / "home").identity()]) for site, run in runs

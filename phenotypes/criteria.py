@@ -236,9 +236,10 @@ class Demographic(Definition):
 
 
 class Limit(Definition):
-    """Keeps one entry per person, by start date and then by the lowest record id."""
+    """Keeps one entry per person or visit, by its start and then by the lowest record id."""
 
     keep: Literal["first", "last"]
+    per: Literal["person", "visit"] = "person"
 
 
 def _kind_of_criterion(value: Any) -> str:

@@ -40,6 +40,8 @@ class Domain:
     only_rows: tuple[str, str] | None = None  # a column, and the text that it must hold
     # A few concepts cover most of such a table, so it is read where it lies rather than copied.
     read_in_place: bool = False
+    has_times: bool = True  # a _datetime column beside each date
+    charted: bool = False  # records are taken round the clock, so midnight can be a real time
 
 
 def _concept(atlas: str, column: str, link: Link | None = None) -> Attribute:
@@ -96,7 +98,10 @@ def _clinical(name: str, atlas: str, table: str, start: str, end: str | None, /,
         "in_visit": _VISIT,
     }
     concept, source = f"{name}_concept_id", f"{name}_source_concept_id"
-    return Domain(atlas, table, f"{table}_id", start, end, concept, source, _OCCURRENCE | common | own, has_visit=True)
+    attributes = _OCCURRENCE | common | own
+    return Domain(
+        atlas, table, f"{table}_id", start, end, concept, source, attributes, has_visit=True, charted="value" in own
+    )
 
 
 def _visit(name: str, atlas: str, table: str, span: dict[str, Attribute], type_field: str) -> Domain:
@@ -104,6 +109,7 @@ def _visit(name: str, atlas: str, table: str, span: dict[str, Attribute], type_f
         "type": _concept(type_field, f"{name}_type_concept_id"),
         "provider_specialty": _SPECIALTY,
         "place_of_service": _PLACE,
+        "length_hours": _number(""),
     }
     columns = (f"{name}_{suffix}" for suffix in ("start_date", "end_date", "concept_id", "source_concept_id"))
     start, end, concept, source = columns
@@ -114,7 +120,9 @@ def _visit(name: str, atlas: str, table: str, span: dict[str, Attribute], type_f
 
 def _interval(atlas: str, table: str, concept: str | None, attributes: dict[str, Attribute]) -> Domain:
     start, end = f"{table}_start_date", f"{table}_end_date"
-    return Domain(atlas, table, f"{table}_id", start, end, concept, None, attributes, missing_end=None)
+    return Domain(
+        atlas, table, f"{table}_id", start, end, concept, None, attributes, None, has_times=table == "episode"
+    )
 
 
 DOMAINS: dict[str, Domain] = {
@@ -280,6 +288,7 @@ DOMAINS: dict[str, Domain] = {
         person="entity_id",
         concept_link=Link("location", ("location_id",)),
         only_rows=("domain_id", "PERSON"),
+        has_times=False,
         read_in_place=True,
     ),
 }

@@ -10,7 +10,8 @@ from phenotypes.criteria import Criterion, Dates, Demographic, Group, Limit, Rec
 from phenotypes.definition import MAX_DAYS
 from phenotypes.filters import ConceptFilter, Filter, Flag, TextFilter
 from phenotypes.populations import Population, Step
-from phenotypes.predictors import CohortPredictor, PersonPredictor, Predictor
+from phenotypes.predictors import CohortPredictor, Family, PersonPredictor, Predictor, ValuePredictor, WindowPredictor
+from phenotypes.units import unit_name
 from phenotypes.windows import Day, Timed, Window
 
 
@@ -27,6 +28,7 @@ class Line:
 
 _ATTRIBUTES = {
     "length": "length in days",
+    "length_hours": "length in hours",
     "in_visit": "visit's concept",
     "result": "coded result",
     "range_low_ratio": "ratio to the lower normal limit",
@@ -34,6 +36,20 @@ _ATTRIBUTES = {
     "visit_id": "visit",
     "record_id": "record",
     "source": "source concept",
+}
+_OF_THE_PERSON = {
+    "age": "the index year minus the year of birth",
+    "age_months": "whole months since birth; missing without a month of birth",
+    "month": "the index date's month, from 1 to 12",
+}
+_TAKEN = {
+    "last": "the last value of any",
+    "first": "the first value of any",
+    "min": "the lowest value of any",
+    "max": "the highest value of any",
+    "mean": "the mean value of each",
+    "days_since": "the days since the start of the latest",
+    "hours_since": "the hours since the start of the latest",
 }
 _NUMBER_WORDS = {"min": "at least", "max": "at most", "above": "above", "below": "below"}
 _DATE_WORDS = {"min": "on or after", "max": "on or before", "above": "after", "below": "before"}
@@ -93,9 +109,16 @@ def _window(window: Window, subject: str) -> str:
     return f"no earlier than {first}" if first else f"no later than {last}" if last else "at any time"
 
 
+def _hours(window: Window) -> str:
+    return _window(window, "index").replace("day", "hour").replace("index date", "index time")
+
+
 def _timing(timed: Timed, subject: str) -> list[str]:
     verbs = (("starting", timed.days), ("ending", timed.ends), ("under way at some time", timed.overlaps))
     parts = [f"{verb} {_window(window, subject)}" for verb, windows in verbs for window in windows]
+    if isinstance(timed, WindowPredictor):
+        parts += [f"starting {_hours(timed.hours)}"] if timed.hours else []
+        parts += ["under way at the index time"] * timed.under_way
     if isinstance(timed, Related):
         parts += ["in the same visit"] * timed.same_visit + ["in or out of observation"] * timed.any_period
     return parts
@@ -158,7 +181,7 @@ def cohort(item: Cohort) -> Iterator[Line]:
             yield Line(f"The entry needs {_plural(days, 'day')} of observation {side} its start.")
     for rule in item.rules:
         if isinstance(rule, Limit):
-            yield Line(f"Of the entries left, each person's {rule.keep} is kept.")
+            yield Line(f"Of the entries left, each {rule.per}'s {rule.keep} is kept.")
         else:
             line = criterion(rule)
             yield Line(f"Required: {line.text}", line.under)
@@ -205,7 +228,10 @@ def concept_set(item: ConceptSet) -> Iterator[Line]:
 def predictor(item: Predictor) -> Line:
     if isinstance(item, PersonPredictor):
         test = item.demographic()
-        return Line(f"1 if {criterion(test).text}" if test else "the index year minus the year of birth")
+        return Line(f"1 if {criterion(test).text}" if test else _OF_THE_PERSON[str(item.person)])
+    if isinstance(item, ValuePredictor):
+        line = _records(item, _TAKEN[item.take], timing=_timing(item, "index"))
+        return Line(line.text, (*line.under, *_reading(item)))
     counted, timing = item.take == "count", _timing(item, "index")
     if isinstance(item, CohortPredictor):
         lead = "the number of intervals" if counted else "1 if there is an interval"
@@ -213,21 +239,54 @@ def predictor(item: Predictor) -> Line:
     return _records(item, "the number of" if counted else "1 if there is a", counted, timing)
 
 
+def _reading(item: ValuePredictor) -> Iterator[Line]:
+    if item.results:
+        listed = ", ".join(f"concept {concept} as {_value(number)}" for concept, number in item.results.items())
+        yield Line(f"Coded results are read: {listed}. Any other is passed over.")
+    if item.in_unit is not None:
+        others = [
+            f"{unit_name(unit)} times {by.times:.6g}{f' plus {by.plus:.6g}' * bool(by.plus)}"
+            for unit, by in item.conversions().items()
+            if unit != item.in_unit
+        ]
+        converted = f", converted from {'; '.join(others)}" * bool(others)
+        yield Line(f"In {unit_name(item.in_unit)}{converted}. A value in any other unit is passed over.")
+    if item.plausible:
+        yield Line(f"A value below {_value(item.plausible[0])} or above {_value(item.plausible[1])} is passed over.")
+
+
+def family(item: Family) -> Line:
+    line, members = predictor(item), "concepts" if item.each == "concept" else "concepts or their ancestors"
+    return Line(f"for each of up to {item.most:,} common {members}, {line.text}", line.under)
+
+
 def population(item: Population) -> Iterator[Line]:
-    yield Line(f'One row per entry into "{item.target}", with the entry\'s {item.index} as its index date.')
+    if isinstance(item.every, tuple):
+        kinds = tuple(_records(records, "each") for records in item.every)
+        yield Line(f'One row for each time, during an entry into "{item.target}", of:', kinds)
+    elif item.every:
+        yield Line(f'One row at the end of each day of an entry into "{item.target}".')
+    else:
+        yield Line(f'One row per entry into "{item.target}", with the entry\'s {item.index} as its index date.')
     stops = ["observation ends", *["the person leaves the target"] * item.stop_at_exit]
     stops += [f"the follow-up ends on {item.follow_up_until}"] * bool(item.follow_up_until)
-    yield Line(
-        f'The outcome is an entry into "{item.outcome}" {_window(item.days, "index")}, until {" or ".join(stops)}.'
-    )
+    when = [_window(item.days, "index")] if item.days else []
+    when += ([_hours(item.hours)] if item.hours else []) + ["after the index time"] * item.after_index
+    yield Line(f'The outcome is an entry into "{item.outcome}" {" and ".join(when)}, until {" or ".join(stops)}.')
     yield Line("A row is kept if:", tuple(Line(step(item, name)) for name in item.steps()[1:]))
+    if item.per == "person":
+        yield Line(
+            "Each person then counts once: a case with the highest risk of the rows that have the outcome, "
+            "and anyone else with the highest risk of all their rows."
+        )
 
 
 def step(item: Population, name: Step) -> str:
     """What the rows have in common that pass a line of the attrition table."""
     match name:
         case "entries":
-            return f'Entries into "{item.target}"'
+            rows = "Entries into" if not item.every else "Days in" if item.every == "day" else "Times in"
+            return f'{"Persons in" if item.per == "person" else rows} "{item.target}"'
         case "dates":
             dates = item.index_dates or Dates.model_construct()
             last = min(filter(None, (dates.last, item.follow_up_until)), default=None)
@@ -242,6 +301,15 @@ def step(item: Population, name: Step) -> str:
             lookback = item.prior_outcome_lookback or 0
             recent = f", less than {_plural(lookback, 'day')} before the index date" * (lookback < MAX_DAYS)
             return f"No outcome before the time at risk{recent}"
+        case "before_outcome":
+            return "No outcome earlier in the entry"
+        case "predictors":
+            assert item.require
+            names, needed = item.require.of, item.require.needed
+            listed = ", ".join(names) if len(names) <= 5 else f"{len(names)} predictors"
+            return f"A value for {f'at least {needed} of ' * (needed < len(names))}{listed}"
+        case "follow_up" if item.is_timed and not item.min_follow_up:
+            return "Some time at risk"
         case "follow_up":
             days = _plural((item.min_follow_up or 0) + 1, "day")
             return f"At least {days} at risk{', or the outcome' * item.keep_cases}"

@@ -1,79 +1,29 @@
-"""Runs populations and predictors on a database, and holds the columns that come back."""
+"""Runs populations and predictors on a database."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phenotypes.cohorts import Definitions
 from phenotypes.data_faults import fault_notes, faults_query
 from phenotypes.databases.base import Columns, Database
 from phenotypes.local_data import LocalData, MappedKind
 from phenotypes.populations import Population
-from phenotypes.predictors import CohortPredictor, EventPredictor, PersonPredictor, Predictor
+from phenotypes.predictors import CohortPredictor, EventPredictor, PersonPredictor, Predictor, ValuePredictor
+from phenotypes.rows import Column, DenseColumn, Entries, PredictorValues, Rows, SparseColumn
+from phenotypes.series import Moments, Series, ValueColumn
 from phenotypes.sql.cohorts import CohortCompiler
 from phenotypes.sql.expressions import Query
+from phenotypes.sql.index_rows import IndexRows
 from phenotypes.sql.plan import Plan
-from phenotypes.sql.populations import index_rows, population_query
+from phenotypes.sql.populations import population_query
 from phenotypes.sql.predictors import event_queries, person_query
-from phenotypes.sql.stand_ins import Row
+from phenotypes.sql.values import value_queries
 from phenotypes.vocabulary import Resolution, VocabularyQueries
+from phenotypes.windows import DAY
 
-Wholes = NDArray[np.int64]
 Progress = Callable[[int, int, str], None]  # steps done, steps in all, and the one that starts
-
-
-@dataclass(frozen=True)
-class _Sparse:
-    rows: Wholes | slice
-    values: Wholes | int
-
-
-@dataclass(frozen=True)
-class _PredictorValues(Mapping[str, NDArray[np.float64]]):
-    """Predictors by name for some index rows. They are kept sparse, and each is filled in when it is asked for."""
-
-    _columns: Mapping[str, _Sparse]
-    _all_rows: int
-    _rows: Wholes
-
-    def __getitem__(self, name: str) -> NDArray[np.float64]:
-        column = np.zeros(self._all_rows)
-        column[self._columns[name].rows] = self._columns[name].values
-        return column[self._rows]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._columns)
-
-    def __len__(self) -> int:
-        return len(self._columns)
-
-
-@dataclass(frozen=True)
-class Entries:
-    """Every entry of a target, with how many of the population's attrition steps it passes."""
-
-    row_id: Wholes  # equal for the same person and date, in every population of one extraction
-    person_id: Wholes
-    steps_passed: Wholes
-
-
-@dataclass(frozen=True)
-class Rows:
-    """One population, ordered by person and date."""
-
-    entries: Entries
-    row_id: Wholes
-    person_id: Wholes
-    index_date: NDArray[np.datetime64]
-    outcome: NDArray[np.bool_]
-    outcome_days: Wholes  # the number of different days at risk on which an outcome starts
-    outcome_day: Wholes  # the first of them, counted from the index date; 0 without an outcome
-    days_at_risk: Wholes  # 0 or less where observation ends before the time at risk starts
-    cut_short: NDArray[np.bool_]  # observation ends before the time at risk would
-    predictors: Mapping[str, NDArray[np.float64]]
-    traits: Mapping[str, Wholes]  # columns of `person`, with 0 where they are missing
 
 
 @dataclass(frozen=True)
@@ -95,30 +45,47 @@ class Extraction:
         definitions: Definitions,
         populations: Sequence[Population],
         predictors: Mapping[str, Predictor],
-        traits: Sequence[str] = (),
+        traits: Mapping[str, str] | None = None,
         local: LocalData | None = None,
-        stand_ins: Mapping[str, Sequence[Row]] | None = None,
+        plan: Plan | None = None,
     ) -> None:
-        self._predictors, self._traits, self._local = predictors, traits, local or LocalData()
-        listed = list(predictors.values())
-        self.plan = Plan(stand_ins or dict.fromkeys(self._local.holds_no, ()), self._local.concepts_by_column())
+        """`traits` gives names to further columns of `person`."""
+        self._traits, self._local = traits or {}, local or LocalData()
+        self._of_person = {name: item for name, item in predictors.items() if isinstance(item, PersonPredictor)}
+        self._of_events = {name: item for name, item in predictors.items() if isinstance(item, EventPredictor)}
+        self._of_values = {name: item for name, item in predictors.items() if isinstance(item, ValuePredictor)}
+        self.plan = plan or self._local.plan()
         compiler = self.compiler = CohortCompiler(definitions, self.plan)
-        names = [name for population in populations for name in (population.target, population.outcome)]
-        names += [item.cohort for item in listed if isinstance(item, CohortPredictor)]
-        self.cohort_names = list(dict.fromkeys(names))
-        cohorts = compiler.compile(self.cohort_names)
-        needs_age = any(isinstance(item, PersonPredictor) and item.uses_age() for item in listed)
-        rows = index_rows(compiler, cohorts, populations, needs_age)
-        self._persons = person_query(compiler, rows, listed, traits)
-        self._events = event_queries(compiler, cohorts, rows, listed)
-        self._populations = {population: population_query(population, cohorts, rows) for population in populations}
+        for timed in (False, True):
+            compiler.compile(
+                (name for item in populations if item.is_timed == timed for name in (item.target, item.outcome)), timed
+            )
+        of_cohorts = (item.cohort for item in self._of_events.values() if isinstance(item, CohortPredictor))
+        self.cohort_names = list(dict.fromkeys([*compiler.compiled_names(), *of_cohorts]))
+        needs_age = any(item.uses_age() for item in self._of_person.values())
+        with_times = any(item.is_timed for item in populations) or any(
+            item.needs_times for item in self._of_events.values()
+        )
+        index = self.index = IndexRows(compiler, populations, needs_age, with_times)
+        self._persons = person_query(compiler, index, list(self._of_person.values()), self._traits)
+        self._events = list(event_queries(compiler, index, self._of_events))
+        self._values = list(value_queries(compiler, index, self._of_values))
+        self._populations = {
+            item: population_query(item, compiler.cohort(item.outcome, item.is_timed), index)
+            for item in map(_of_rows, populations)
+        }
+        self._asked = populations
         self._vocabulary = VocabularyQueries(compiler, definitions.concept_sets)
         self._faults = faults_query(compiler, needs_age)
 
     @property
     def queries(self) -> list[Query]:
         """What is fetched once the plan's stages have run."""
-        return [self._persons, *self._events, *self._populations.values(), self._faults, *self._vocabulary.queries]
+        return [*self._patient_queries(), *self._vocabulary.queries]
+
+    def _patient_queries(self) -> list[Query]:
+        of_predictors = [query for query, _ in (*self._events, *self._values)]
+        return [self._persons, *of_predictors, *self._populations.values(), self._faults]
 
     def run(self, database: Database, progress: Progress = lambda *_: None, further: Sequence[Query] = ()) -> Extract:
         total = len(self.plan.stages) + 2 + len(self._populations)
@@ -130,52 +97,78 @@ class Extraction:
                 progress(next(done), total, stage.purpose)
                 database.run(stage)
             progress(next(done), total, "Computing predictors")
-            fetched = database.fetch_each(
-                [self._persons, *self._events, *self._populations.values(), self._faults, *further]
-            )
+            fetched = database.fetch_each([*self._patient_queries(), *further])
             index = next(fetched)
-            columns = self._predictor_columns(index, [next(fetched) for _ in self._events])
+            moments = _moments(index)
+            columns = dict(self._columns(index, moments, fetched))
             rows = {}
             for population in self._populations:
                 progress(next(done), total, f"Following {population.target} for {population.outcome}")
-                rows[population] = _rows(next(fetched), len(population.steps()), index, columns, self._traits)
+                traits = {trait: index[trait] for trait in self._traits}
+                rows[population] = _rows(population, next(fetched), moments, columns, traits)
             faults, *answers = fetched
             vocabulary = self._vocabulary.run(database)
         kinds = list(self._local.mapped_kinds({name for names in self.plan.reads().values() for name in names}))
         mapped = {concept for kind in kinds for pair in self._local.concept_map[kind].items() for concept in pair}
         touched = [name for name, members in vocabulary.members.items() if not mapped.isdisjoint(members)]
-        return Extract(rows, vocabulary, sorted(self.plan.stood_in), kinds, touched, fault_notes(faults), answers)
+        asked = {item: replace(rows[_of_rows(item)], population=item) for item in self._asked}
+        return Extract(asked, vocabulary, sorted(self.plan.stood_in), kinds, touched, fault_notes(faults), answers)
 
-    def _predictor_columns(self, index: Columns, events: list[Columns]) -> dict[str, _Sparse]:
-        by_tag = {}
-        for found in events:
+    def _columns(self, index: Columns, moments: Moments, fetched: Iterator[Columns]) -> Iterator[tuple[str, Column]]:
+        for tag, (name, item) in enumerate(self._of_person.items()):
+            values = index[f"p{tag}"]
+            yield name, DenseColumn(np.where(values < 0, np.nan, values) if item.person == "age_months" else values)
+        for _, tags in self._events:
+            found = next(fetched)
             order = np.argsort(found["tag"], kind="stable")
-            tags, starts = np.unique(found["tag"][order], return_index=True)
-            for tag, part in zip(tags, np.split(order, starts[1:]), strict=False):
-                by_tag[tag] = found["row_id"][part], found["events"][part]
-        columns, nothing = {}, np.zeros(0, dtype=np.int64)
-        for tag, (name, predictor) in enumerate(self._predictors.items()):
-            if isinstance(predictor, EventPredictor):
-                rows, counts = by_tag.get(tag, (nothing, nothing))
-                columns[name] = _Sparse(rows, counts if predictor.take == "count" else 1)
-            else:
-                columns[name] = _Sparse(slice(None), index[f"p{tag}"])
-        return columns
+            ordered = found["tag"][order]
+            for name, tag in tags.items():
+                own = order[slice(*np.searchsorted(ordered, np.array([tag, tag + 1], ordered.dtype)))]
+                counts = found["events"][own] if self._of_events[name].take == "count" else 1
+                yield name, SparseColumn(len(moments.time), found["row_id"][own], counts)
+        for _, names in self._values:
+            found, series = next(fetched), dict[str, Series]()
+            for name in names:
+                predictor = self._of_values[name]
+                reading = repr((predictor.conversions(), predictor.plausible, predictor.results))
+                if reading not in series:
+                    series[reading] = Series(found, moments, predictor)
+                yield name, ValueColumn(series[reading], predictor)
 
 
-def _rows(found: Columns, steps: int, index: Columns, predictors: dict[str, _Sparse], traits: Sequence[str]) -> Rows:
-    kept = found["steps_passed"] == steps
-    row_id, outcome_days = found["row_id"][kept], found["outcome_days"][kept]
+def _of_rows(population: Population) -> Population:
+    """Persons are made of rows once these have their risks."""
+    return population.model_copy(update={"per": "row"})
+
+
+def _moments(index: Columns) -> Moments:
+    person_id = index["person_id"].astype(np.int64, copy=False)
+    if "start_time" in index:
+        return Moments(person_id, index["start_time"].astype(np.int64, copy=False))
+    return Moments(person_id, (index["start_date"].astype("datetime64[D]").astype(np.int64) + 1) * DAY - 1)
+
+
+def _rows(
+    population: Population, found: Columns, moments: Moments, columns: dict[str, Column], traits: Columns
+) -> Rows:
+    steps, passed = len(population.steps()), found["steps_passed"]
+    if required := population.require:
+        recorded = sum(~np.isnan(columns[name].at(found["row_id"])) for name in required.of)
+        passed = passed + ((passed == steps - 1) & (recorded >= required.needed))
+    kept = passed == steps
+    row_id, count = found["row_id"][kept], found["outcomes"][kept]
     return Rows(
-        entries=Entries(found["row_id"], index["person_id"][found["row_id"]], found["steps_passed"]),
+        population=population,
+        entries=Entries(found["row_id"], moments.person_id[found["row_id"]], passed),
         row_id=row_id,
-        person_id=index["person_id"][row_id].astype(np.int64),
-        index_date=index["start_date"][row_id].astype("datetime64[D]"),
-        outcome=outcome_days > 0,
-        outcome_days=outcome_days,
-        outcome_day=found["outcome_day"][kept],
-        days_at_risk=found["days_at_risk"][kept],
+        person_id=moments.person_id[row_id],
+        index_time=moments.time[row_id],
+        outcome=count > 0,
+        outcome_count=count,
+        outcome_offset=found["outcome_offset"][kept],
+        first_at_risk=found["first_at_risk"][kept],
+        last_at_risk=found["last_at_risk"][kept],
         cut_short=found["cut_short"][kept] == 1,
-        traits={trait: index[trait][row_id] for trait in traits},
-        predictors=_PredictorValues(predictors, len(index["person_id"]), row_id),
+        predictors=PredictorValues(columns, row_id),
+        traits={trait: values[row_id] for trait, values in traits.items()},
     )

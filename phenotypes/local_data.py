@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from phenotypes.definition import Definition, MistakeError, require_known
 from phenotypes.domains import DOMAINS
 from phenotypes.filters import ConceptId
+from phenotypes.sql.plan import PersonRanges, Plan
 
 MAX_MAPPED = 5_000
 MappedKind = Literal["visit", "ward", "measurement", "unit"]
@@ -26,6 +27,8 @@ DISPENSABLE_TABLES = sorted(
 class LocalData(Definition):
     holds_no: tuple[str, ...] = ()
     concept_map: dict[MappedKind, Annotated[dict[ConceptId, ConceptId], Field(max_length=MAX_MAPPED)]] = {}
+    # The column of `person` that tells a pooled database's hospitals apart.
+    hospital_column: Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,58}_id$")] = "care_site_id"
 
     @model_validator(mode="after")
     def _is_sound(self) -> Self:
@@ -38,8 +41,10 @@ class LocalData(Definition):
                 )
         return self
 
-    def concepts_by_column(self) -> dict[str, dict[int, int]]:
-        return {MAPPED_COLUMNS[kind]: concepts for kind, concepts in self.concept_map.items() if concepts}
+    def plan(self, persons: PersonRanges | None = None) -> Plan:
+        """An empty one that reads the CDM as the site describes it."""
+        recoded = {MAPPED_COLUMNS[kind]: concepts for kind, concepts in self.concept_map.items() if concepts}
+        return Plan(dict.fromkeys(self.holds_no, ()), recoded, persons)
 
     def mapped_kinds(self, columns: set[str]) -> Iterator[MappedKind]:
         return (kind for kind, column in MAPPED_COLUMNS.items() if column in columns and self.concept_map.get(kind))

@@ -1,6 +1,7 @@
 """Runs cohorts and predictors with known answers on the site's own engine, over rows written into the statements."""
 
-from datetime import date
+from collections.abc import Iterator
+from datetime import UTC, date, datetime
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -11,6 +12,8 @@ from phenotypes.errors import DatabaseError
 from phenotypes.extraction import Extraction
 from phenotypes.populations import Population
 from phenotypes.predictors import Predictor
+from phenotypes.rows import Rows
+from phenotypes.sql.plan import Plan
 from phenotypes.sql.stand_ins import Row
 
 # A float cannot tell the last two ids apart.
@@ -99,22 +102,83 @@ _ANSWERS: dict[str, list[Any]] = {
 }
 
 
-def miniature_extraction() -> Extraction:
-    predictors = TypeAdapter(dict[str, Predictor]).validate_python(_PREDICTORS)
-    population = Population.model_validate(_POPULATION)
-    return Extraction(Definitions.model_validate(_DEFINITIONS), [population], predictors, stand_ins=_CDM)
+def _at(day: int, hour: int) -> tuple[date, int]:
+    """In February 2040, when seconds since 1970 no longer fit in 32 bits."""
+    return date(2040, 2, day), int(datetime(2040, 2, day, hour, tzinfo=UTC).timestamp())
 
 
-def self_test(database: Database) -> None:
-    try:
-        [rows] = miniature_extraction().run(database).rows.values()
-    except DatabaseError as error:
-        raise DatabaseError(f"The self-test, which reads none of the site's data, could not run. {error}") from None
-    found = rows.person_id, rows.index_date, rows.days_at_risk, rows.outcome_day, *rows.predictors.values()
-    for (name, expected), values in zip(_ANSWERS.items(), found, strict=True):
-        if values.tolist() != expected:
-            raise DatabaseError(
-                f"This database computes differently, so no result can be trusted. In the self-test, '{name}' should "
-                f"be {', '.join(map(str, expected))} but is {', '.join(map(str, values)) or 'empty'}. "
-                "Please report this line."
-            )
+_TIMED_CDM = {name: _CDM[name] for name in ("concept", "vocabulary", "cdm_source")} | {
+    "person": _rows("person_id year_of_birth month_of_birth day_of_birth", (_CAT, 2039, 11, 29)),
+    "observation_period": _rows(
+        "person_id observation_period_start_date observation_period_end_date",
+        (_CAT, date(2040, 1, 1), date(2041, 1, 1)),
+    ),
+    "visit_occurrence": _rows(
+        "person_id visit_start_date visit_start_datetime visit_end_date visit_end_datetime",
+        (_CAT, *_at(27, 9), *_at(29, 12)),
+    ),
+    "procedure_occurrence": _rows("person_id procedure_date procedure_datetime", (_CAT, *_at(29, 11))),
+    "measurement": _rows(
+        "person_id measurement_date measurement_datetime value_as_number unit_concept_id measurement_concept_id",
+        (_CAT, *_at(27, 8), 37.25, 586323, 20),  # before the stay
+        (_CAT, *_at(28, 0), 100.4, 9289, 20),  # midnight, and in Fahrenheit
+        (_CAT, *_at(28, 23), 99.0, 0, 20),
+        (_CAT, *_at(29, 11), 36.5, 586323, 20),  # at the time of the outcome
+    ),
+}
+_TIMED_DEFINITIONS = {
+    "concept_sets": {"temperature": {"include": [20], "descendants": False}},
+    "cohorts": {"stay": {"entry": {"visit": "any"}}, "event": {"entry": {"procedure": "any"}}},
+}
+_STAY = {"target": "stay", "outcome": "event", "hours": [0, 12], "after_index": True, "stop_at_outcome": True}
+_TIMED_POPULATIONS = [_STAY | {"every": {"measurement": "temperature"}}, _STAY | {"every": "day"}]
+_TIMED_PREDICTORS = {
+    "months": {"person": "age_months"},
+    "temperature": {"measurement": "temperature", "hours": [-48, 0], "take": "mean", "in_unit": 586323},
+    "readings": {"measurement": "temperature", "hours": [-23, 0], "take": "count"},
+}
+_TIMED_ANSWERS: dict[str, list[Any]] = {
+    "persons": [_CAT] * 4,
+    "index dates": [date(2040, 2, 28), date(2040, 2, 28), date(2040, 2, 27), date(2040, 2, 28)],
+    "days at risk": [1, 2, 1, 1],
+    "outcome days": [0, 1, 0, 1],
+    "months": [2, 2, 2, 2],
+    "temperature": [37.625, 37.625, 37.25, 37.625],
+    "readings": [2, 2, 1, 1],
+}
+
+
+def miniature_extraction(timed: bool = False) -> Extraction:
+    cdm, definitions, populations, predictors = (
+        (_TIMED_CDM, _TIMED_DEFINITIONS, _TIMED_POPULATIONS, _TIMED_PREDICTORS)
+        if timed
+        else (_CDM, _DEFINITIONS, [_POPULATION], _PREDICTORS)
+    )
+    return Extraction(
+        Definitions.model_validate(definitions),
+        list(map(Population.model_validate, populations)),
+        TypeAdapter(dict[str, Predictor]).validate_python(predictors),
+        plan=Plan(cdm),
+    )
+
+
+def self_test(database: Database, with_times: bool = False) -> None:
+    """`with_times` adds the part for studies that use hours, values or many rows for one stay."""
+    for timed, answers in [(False, _ANSWERS), *[(True, _TIMED_ANSWERS)] * with_times]:
+        try:
+            populations = miniature_extraction(timed).run(database).rows.values()
+        except DatabaseError as error:
+            raise DatabaseError(f"The self-test, which reads none of the site's data, could not run. {error}") from None
+        by_population = [dict(_found(rows)) for rows in populations]
+        for name, expected in answers.items():
+            if (values := [value for found in by_population for value in found[name].tolist()]) != expected:
+                raise DatabaseError(
+                    f"This database computes differently, so no result can be trusted. In the self-test, '{name}' "
+                    f"should be {', '.join(map(str, expected))} but is {', '.join(map(str, values)) or 'empty'}. "
+                    "Please report this line."
+                )
+
+
+def _found(rows: Rows) -> Iterator[tuple[str, Any]]:
+    yield from {"persons": rows.person_id, "index dates": rows.index_date, "days at risk": rows.days_at_risk}.items()
+    yield from {"outcome days": rows.outcome_day, **rows.predictors}.items()

@@ -8,9 +8,12 @@ import sqlalchemy as sa
 from phenotypes.databases.base import VOCABULARY_TABLES, Columns
 from phenotypes.domains import DOMAINS, Domain
 from phenotypes.sql.cohorts import CohortCompiler
-from phenotypes.sql.expressions import Query, Value, one_if, stacked, whole
+from phenotypes.sql.expressions import Query, Value, stacked, whole
+from phenotypes.sql.times import has_time_of_day
+from phenotypes.units import unit_name
 
 _COMMONEST = 5
+_MOSTLY = 0.8
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,22 @@ class Survey:
                     "Records", f"{name}: {reversed_:,} with the study's concepts end before they start.", advice
                 )
 
-        return [(every, read_every), (own, read_own)]
+        return [(every, read_every), (own, read_own), *self._times(domain, concept)]
+
+    def _times(self, domain: Domain, concept: str) -> Iterator[_Question]:
+        if (column := f"{domain.start}time") not in self._reads[domain.table]:
+            return
+        concept_id, date, time = self._plan.read(domain.table, concept, domain.start, column).c
+        query = sa.select(sa.func.count().label("total"), _tally(has_time_of_day(date, time), "timed"))
+
+        def read(found: Columns) -> Iterator[Remark]:
+            [total], [timed] = found["total"], found["timed"]
+            if total:
+                text = f"{domain.table}: {timed / total:.0%} of those with the study's concepts have a time of day."
+                advice = f"The others count at the end of their day. If the source has times, load them into {column}."
+                yield Remark("Dates", text, advice * bool(timed < _MOSTLY * total))
+
+        yield query.where(concept_id.in_(sa.select(self._members.table.c.concept_id))), read
 
     def _unmatched_sets(self) -> Iterator[_Question]:
         members = self._members.table.c
@@ -119,14 +137,14 @@ class Survey:
             for name, set_id in sorted(self._members.ids.items()):
                 own = found["set_id"] == set_id
                 if counts := dict(zip(found["unit"][own].tolist(), found["total"][own].tolist(), strict=True)):
-                    advice = "Values are not converted. Check that the study's filters name the units that they mean."
+                    advice = "Check that the study converts each of these, or that its filters name the one they mean."
                     yield Remark("Units", f"{name}: {_commonest(counts)}.", advice * (len(counts) > 1))
 
         yield sa.select(pairs, sa.func.count().label("total")).group_by(*pairs.c), read
 
 
 def _tally(condition: Value, name: str) -> Value:
-    return sa.cast(sa.func.coalesce(sa.func.sum(one_if(condition)), whole(0)), sa.BigInteger).label(name)
+    return sa.func.count(sa.case((condition, whole(1)))).label(name)
 
 
 def _first_and_last(start: Value, end: Value) -> tuple[Value, Value]:
@@ -140,5 +158,7 @@ def _span(found: Columns) -> str:
 
 def _commonest(counts: Mapping[int, int]) -> str:
     units = sorted(counts, key=lambda unit: (-counts[unit], unit))
-    listed = [f"{counts[unit]:,} {f'in unit {unit}' if unit else 'without a unit'}" for unit in units[:_COMMONEST]]
+    listed = [
+        f"{counts[unit]:,} {f'in {unit_name(unit)}' if unit else 'without a unit'}" for unit in units[:_COMMONEST]
+    ]
     return ", ".join(listed + [f"and {len(units) - _COMMONEST} more units"] * (len(units) > _COMMONEST))

@@ -1,4 +1,4 @@
-"""Windows of days around an index entry. Both ends of a window count.
+"""Windows of days or hours around an index entry. Both ends of a window count.
 
 day      -2   -1    0    1    2    3    4
 entry               [=========]
@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, PlainValidator
 
 from phenotypes.definition import MAX_DAYS, Definition, MistakeError, require_known
 
+HOUR, DAY = 3_600, 86_400  # in seconds
 Anchor = Literal["start", "end", "observation_start", "observation_end"]
 
 
@@ -71,6 +72,15 @@ def _one_or_several(value: Any) -> Any:
     return value if several else [Window.read(value)]
 
 
+def _hours(value: Any) -> Window:
+    """A window whose offsets are hours."""
+    try:
+        return Window.read(value)
+    except MistakeError as mistake:
+        raise MistakeError(str(mistake).replace("a day", "an hour").replace("day", "hour")) from None
+
+
+WrittenHours = Annotated[Window, PlainValidator(_hours)]
 WrittenDay = Annotated[Day, PlainValidator(Day.read)]
 WrittenWindow = Annotated[Window, PlainValidator(Window.read)]
 Windows = Annotated[tuple[WrittenWindow, ...], BeforeValidator(_one_or_several)]

@@ -4,24 +4,44 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from phenotypes.extraction import Extract, Progress
+from phenotypes.predictors import can_be_missing
+from phenotypes.rows import Rows
+from phenotypes.sampling import sample_persons
 from phenotypes.survey import Remark, Survey
 from site_runner.home import SiteHome
+from site_runner.local_records import value_counts
 from site_runner.site_database import tested_database
 from study_packages.packages import open_package
 from study_packages.study import Study
 
 _TOPICS = ("Database", "Tables", "Vocabulary", "Concept sets", "Records", "Units", "Dates", "Population")
 _LISTED = 10
+SAMPLE_SIZE = 50_000
+_DISCARDS = {
+    "unconvertible": (
+        "for its unit or code",
+        "If a local unit is one of the study's, map it. Otherwise ask the coordinator to add a conversion.",
+    ),
+    "implausible": ("as implausible", "If they are many, their unit is probably not the one that their label says."),
+}
 
 
-def check(home: SiteHome, package_file: Path, progress: Progress = lambda *_: None) -> list[Remark]:
+def check(
+    home: SiteHome, package_file: Path, progress: Progress = lambda *_: None, everyone: bool = False
+) -> list[Remark]:
     settings, study = home.settings(), open_package(package_file, home.trusted()).study
-    extraction = study.extraction(settings)
-    survey = Survey(extraction.compiler)
-    with tested_database(home, settings, home.folder("runs"), progress) as database:
+    with tested_database(home, settings, study, home.folder("runs"), progress) as database:
+        sample = None if everyone else sample_persons(database, SAMPLE_SIZE)
+        extraction = study.extraction(settings, settings.plan(sample.ranges if sample else None))
+        survey = Survey(extraction.compiler)
         extract = extraction.run(database, progress, survey.queries)
         remarks = [Remark("Database", f"Reading {database.where}. The self-test gives the known answers.")]
+    if sample:
+        text = f"All that follows is of a sample, {sample.size:,} of {sample.of:,} persons, and may miss what is rare."
+        remarks.append(Remark("Database", f"{text} --all reads everyone."))
     tables = extraction.plan.required_reads()
     remarks.append(Remark("Tables", f"These have all the columns that are needed: {', '.join(tables)}."))
     if extract.absent_tables:
@@ -34,7 +54,9 @@ def check(home: SiteHome, package_file: Path, progress: Progress = lambda *_: No
         )
     remarks += [Remark("Records", note, "If that is unexpected, mend the ETL.") for note in extract.faults]
     remarks += [*_vocabulary(extract), *survey.remarks(extract.answers)]
-    remarks += _populations(study, extract, max(study.min_cell, settings.min_cell))
+    remarks += _populations(
+        study, extract, max(study.min_cell, settings.min_cell), sample.of / sample.size if sample else 1
+    )
     return sorted(remarks, key=lambda remark: _TOPICS.index(remark.topic))
 
 
@@ -50,17 +72,36 @@ def _vocabulary(extract: Extract) -> Iterator[Remark]:
         yield Remark("Vocabulary", f"It holds these as non-standard: {_some(vocabulary.non_standard)}.", advice)
 
 
-def _populations(study: Study, extract: Extract, min_cell: int) -> Iterator[Remark]:
-    for name, analysis in study.analyses.items():
-        rows = extract.rows[analysis.population()]
+def _populations(study: Study, extract: Extract, min_cell: int, scale: float) -> Iterator[Remark]:
+    """`scale` is the number of the site's persons for each one that was read."""
+    for name, population in study.named_populations().items():
+        rows = extract.rows[population]
         count, events, entries = len(rows.outcome), int(rows.outcome.sum()), len(rows.entries.row_id)
         text = f"{name}: {count:,} rows of {entries:,} entries, {events:,} with the outcome."
-        smaller = min(len(set(rows.person_id[rows.outcome == side].tolist())) for side in (True, False))
+        if scale > 1:
+            text += f" The whole site may have about {count * scale:,.0f} rows and {events * scale:,.0f} outcomes."
+        smaller = min(len(np.unique(rows.person_id[rows.outcome == side])) for side in (True, False))
         advice = f"Nothing can be released without {min_cell} persons with the outcome and {min_cell} without it."
-        yield Remark("Population", text, advice * (smaller < min_cell))
-        if count and (zero := [item for item in study.predictors_of(name) if not rows.predictors[item].any()]):
-            advice = "Check that their records are loaded and mapped."
-            yield Remark("Population", f"{name}: these predictors are 0 for everyone: {_some(zero)}.", advice)
+        yield Remark("Population", text, advice * (smaller * scale < min_cell))
+    for name, analysis in study.analyses.items():
+        if len((rows := study.rows_of(name, extract.rows[analysis.population()])).outcome):
+            yield from _predictors(study, name, rows)
+
+
+def _predictors(study: Study, analysis: str, rows: Rows) -> Iterator[Remark]:
+    names = study.predictors_of(analysis)
+    counts = {name: value_counts(rows, name) for name in names if can_be_missing(study.predictors[name])}
+    empty = {
+        "0": [name for name in names if name not in counts and not rows.predictors[name].any()],
+        "missing": [name for name, own in counts.items() if own["missing"] == len(rows.outcome)],
+    }
+    for word, listed in empty.items():
+        if listed:
+            text = f"{analysis}: these predictors are {word} for everyone: {_some(listed)}."
+            yield Remark("Population", text, "Check that their records are loaded and mapped.")
+    for kind, (cause, advice) in _DISCARDS.items():
+        if found := [f"{name} ({own[kind]:,})" for name, own in counts.items() if own.get(kind)]:
+            yield Remark("Units", f"{analysis}: rows in which a value is passed over, {cause}: {_some(found)}.", advice)
 
 
 def _some(items: Sequence[object]) -> str:

@@ -1,10 +1,9 @@
 """The `site-runner` command. Each command imports what it needs, so that --help answers at once."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, Option
 
 from study_packages import terminal
 from study_packages.terminal import say, tell
@@ -38,8 +37,15 @@ def init(
     ] = None,
     mapped: Annotated[
         list[str] | None,
-        Option("--map", metavar="KIND:LOCAL=STUDY", help="Read a local concept as another, as in visit:8870=9201."),
+        Option(
+            "--map",
+            metavar="KIND:LOCAL=STUDY",
+            help="Read a local concept as another, as in visit:8870=9201. Or a table.",
+        ),
     ] = None,
+    hospital_column: Annotated[
+        str, Option(metavar="COL", help="The column of person that tells a pooled database's hospitals apart.")
+    ] = "care_site_id",
     country: Annotated[
         str | None, Option(metavar="TEXT", help="Describes the site in reports, as do the next three.")
     ] = None,
@@ -50,6 +56,7 @@ def init(
     passphrase: Annotated[bool, Option("--passphrase", help="Protect the key with a passphrase.")] = False,
 ) -> None:
     """Make this site's home and key."""
+    from site_runner.concept_maps import read_concept_map
     from site_runner.home import SiteHome
     from study_packages.identities import read_identity
 
@@ -59,7 +66,8 @@ def init(
     secret = terminal.new_passphrase(passphrase, home.passphrase_variable)
     options: dict[str, object] = {"cdm_schema": schema, "vocabulary_schema": vocabulary_schema, "min_cell": min_cell}
     options |= {"threads": threads, "memory_gb": memory_gb, "statement_seconds": statement_seconds}
-    options |= {"holds_no": [table.lower() for table in holds_no or ()], "concept_map": _concept_map(mapped or [])}
+    options |= {"holds_no": [table.lower() for table in holds_no or ()], "concept_map": read_concept_map(mapped or ())}
+    options["hospital_column"] = hospital_column.lower()
     identity = home.set_up(
         site, database, coordinators, secret, simulated=simulated, description=description, **options
     )
@@ -69,16 +77,6 @@ def init(
     for coordinator in coordinators:
         say(f"Trusts {coordinator.name}, fingerprint {coordinator.fingerprint}. Compare it by another channel.")
     say(f"Send this file to the coordinator: {home.public_file}")
-
-
-def _concept_map(written: list[str]) -> dict[str, dict[int, int]]:
-    by_kind: dict[str, dict[int, int]] = {}
-    for text in written:
-        if not (match := re.fullmatch(r"(\w+):(\d{1,19})=(\d{1,19})", text.replace(" ", "").lower())):
-            raise BadParameter(f"expected KIND:LOCAL=STUDY, as in visit:8870=9201, found '{text}'", param_hint="--map")
-        if by_kind.setdefault(match[1], {}).setdefault(int(match[2]), int(match[3])) != int(match[3]):
-            raise BadParameter(f"{match[1]}:{match[2]} is mapped to two concepts", param_hint="--map")
-    return by_kind
 
 
 @app.command()
@@ -104,13 +102,16 @@ def inspect(
 
 
 @app.command()
-def check(package_file: PackageFile) -> None:
+def check(
+    package_file: PackageFile,
+    everyone: Annotated[bool, Option("--all", help="Read every person of a large site, not a sample.")] = False,
+) -> None:
     """Say whether this database can run a study, and what it would miss. No result is made."""
     from site_runner import checking
     from site_runner.home import SiteHome
 
     with terminal.progress() as progress:
-        remarks = checking.check(SiteHome(), package_file, progress)
+        remarks = checking.check(SiteHome(), package_file, progress, everyone)
     say(checking.as_text(remarks))
 
 

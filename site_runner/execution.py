@@ -21,6 +21,7 @@ from study_packages.disclosure.release import release, released_vocabulary
 from study_packages.errors import DisclosureError
 from study_packages.evaluation import Scored, score
 from study_packages.files import safe_file_name, write_file
+from study_packages.measures import HOSPITALS
 from study_packages.packages import Package, open_package
 from study_packages.result_files import SignedResult, pack_result, unpack_result
 from study_packages.results import Released, Result
@@ -67,12 +68,12 @@ def execute(
         run.log(f"Verified {package.study.name} {package.study.version}, digest {package.digest}")
         withheld = _withheld(package.study, withhold)
         key = home.private_key(ask_passphrase)
-        with tested_database(home, settings, run.path, logged) as database:
-            extract = package.study.extraction(settings).run(database, logged)
+        with tested_database(home, settings, package.study, run.path, logged) as database:
+            extract = package.study.extraction(settings, with_hospitals=HOSPITALS not in withheld).run(database, logged)
         for fault in extract.faults:
             run.log(fault)
         scored = score(package.study, extract.rows)
-        exact_file = run.save_exact(package.study, scored)
+        exact_file = run.save_exact(package.study, scored, extract.rows)
         if rows_folder:
             keep_rows(package.study, scored, rows_folder)
         data = _sign(home, package, scored, extract, withheld, key, accept_small_difference)

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from models.samples import Wholes
 from phenotypes.definition import Definition
-from phenotypes.extraction import Rows
+from phenotypes.rows import Rows
 from site_runner.home import SiteHome
 from study_packages.files import json_bytes, write_file
 from study_packages.packages import Package

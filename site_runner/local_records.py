@@ -6,11 +6,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from models.summaries import at_thresholds, deciles, summary
+from phenotypes.populations import Population
+from phenotypes.predictors import can_be_missing
+from phenotypes.rows import Rows
 from site_runner.home import SiteHome
-from study_packages.evaluation import Scored
+from study_packages.evaluation import Scored, hospital_ids
 from study_packages.files import json_bytes, replacing, write_file
-from study_packages.measures import TIME_TO_OUTCOME
+from study_packages.measures import HOSPITALS, TIME_TO_OUTCOME
 from study_packages.study import ROW_COLUMNS, Study
 
 
@@ -25,26 +30,31 @@ class RunFolder:
         with self._log.open("a", encoding="utf-8") as stream:
             stream.write(f"{datetime.datetime.now():%H:%M:%S.%f}"[:-3] + f" {text}\n")
 
-    def save_exact(self, study: Study, scored: Mapping[str, Scored]) -> Path:
+    def save_exact(self, study: Study, scored: Mapping[str, Scored], populations: Mapping[Population, Rows]) -> Path:
         analyses = {name: _exact(study, name, item) for name, item in scored.items()}
-        write_file(self.path / "exact.json", json_bytes({"format": 1, "analyses": analyses}), private=True)
+        hospitals = dict(
+            zip(study.measures.groupings().get(HOSPITALS, ()), hospital_ids(populations).tolist(), strict=False)
+        )
+        exact = {"format": 1, "analyses": analyses, **({HOSPITALS: hospitals} if hospitals else {})}
+        write_file(self.path / "exact.json", json_bytes(exact), private=True)
         return self.path / "exact.json"
 
 
 def _exact(study: Study, name: str, scored: Scored) -> dict[str, Any]:
     rows, steps, beta = scored.rows, study.analyses[name].steps(), study.measures.beta
-    models = {}
+    models, of_values = {}, {item for item, predictor in study.predictors.items() if can_be_missing(predictor)}
     for model, sample in scored.samples.items():
-        is_probability = study.models[model].is_probability
+        is_probability = not study.uncalibrated(rows.population, model)
         models[model] = summary(sample, is_probability, beta)
         if len(rows.outcome):
             models[model]["deciles"] = deciles(sample)
             models[model]["thresholds"] = at_thresholds(sample, study.thresholds(model), is_probability)
         models[model]["subgroups"] = {
             key: {
-                label: summary(sample.part(grouping.rows_of([level])), is_probability and key != TIME_TO_OUTCOME, beta)
-                for level, label in enumerate(grouping.labels)
-                if (grouping.level == level).any()
+                grouping.labels[level]: summary(
+                    sample.part(grouping.rows_of([level])), is_probability and key != TIME_TO_OUTCOME, beta
+                )
+                for level in grouping.levels_held()
             }
             for key, grouping in scored.groupings.items()
         }
@@ -52,8 +62,15 @@ def _exact(study: Study, name: str, scored: Scored) -> dict[str, Any]:
         "n": len(rows.outcome),
         "events": int(rows.outcome.sum()),
         "attrition": {step: int((rows.entries.steps_passed > done).sum()) for done, step in enumerate(steps)},
+        "values": {item: value_counts(rows, item) for item in study.predictors_of(name) if item in of_values},
         "models": models,
     }
+
+
+def value_counts(rows: Rows, name: str) -> dict[str, int]:
+    """The rows in which a value is missing, and those in whose window one was passed over."""
+    flags = [("missing", np.isnan(rows.predictors[name])), *rows.predictors.discarded(name).items()]
+    return {kind: int(own.sum()) for kind, own in flags}
 
 
 def keep_rows(study: Study, scored: Mapping[str, Scored], folder: Path) -> None:
@@ -62,7 +79,9 @@ def keep_rows(study: Study, scored: Mapping[str, Scored], folder: Path) -> None:
 
     for name, item in scored.items():
         rows = item.rows
-        predictors = {predictor: rows.predictors[predictor] for predictor in study.predictors_of(name)}
+        predictors: dict[str, Any] = {predictor: rows.predictors[predictor] for predictor in study.predictors_of(name)}
+        if rows.population.is_timed:
+            predictors = {"index_time": rows.index_time.astype("datetime64[s]"), **predictors}
         for model, risk in item.risks.items():
             values = rows.person_id, rows.index_date, rows.outcome.astype("int32"), risk
             with replacing(folder / f"{name}.{model}.parquet", private=True) as stream:

@@ -11,13 +11,16 @@ from phenotypes.extraction import Progress
 from phenotypes.local_data import DISPENSABLE_TABLES
 from phenotypes.self_test import self_test
 from site_runner.home import Settings, SiteHome
+from study_packages.study import Study
 
 
 @contextmanager
-def tested_database(home: SiteHome, settings: Settings, scratch: Path, progress: Progress) -> Iterator[Database]:
+def tested_database(
+    home: SiteHome, settings: Settings, study: Study, scratch: Path, progress: Progress
+) -> Iterator[Database]:
     with open_database(settings, scratch) as database:
         progress(0, 1, "Running the self-test")
-        self_test(database)
+        self_test(database, study.uses_times())
         try:
             yield database
         except LackingDataError as error:

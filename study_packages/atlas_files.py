@@ -58,12 +58,8 @@ def _sets_in_table(path: Path) -> list[tuple[str, ConceptSet]]:
 
 
 def _item(row: Row) -> Mapping[str, Any]:
-    digits = row["concept_id"].removesuffix(".0")
-    if not digits.isdecimal() or len(digits) > 18:
-        raise row.error("concept_id", "a whole number with all its digits")
+    concept = row.whole("concept_id")
     for column in _FLAGS:
         if row[column].lower() not in _TRUTH:
             raise row.error(column, "TRUE or FALSE")
-    return {"concept": {"CONCEPT_ID": int(digits)}} | {
-        key: _TRUTH[row[column].lower()] for column, key in _FLAGS.items()
-    }
+    return {"concept": {"CONCEPT_ID": concept}} | {key: _TRUTH[row[column].lower()] for column, key in _FLAGS.items()}

@@ -1,21 +1,19 @@
 """A study in plain English: for the site that must approve it, and for the report's methods."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from phenotypes import english
 from phenotypes.english import Line
-from phenotypes.predictors import EventPredictor
+from phenotypes.predictors import WindowPredictor
 from study_packages.disclosure.policy import Policy
-from study_packages.study import Model, Study
+from study_packages.measures import HOSPITALS
+from study_packages.study import Analysis, Model, Study
 
 
 def describe(study: Study) -> list[Line]:
     """One line for each section that the study has."""
     sections = {
-        "Analyses": [
-            _titled(name, item.description, [*english.population(item), Line(f"Models: {', '.join(item.models)}.")])
-            for name, item in study.analyses.items()
-        ],
+        "Analyses": [_titled(name, item.description, _analysis(item)) for name, item in study.analyses.items()],
         "Cohorts": [_titled(name, item.description, english.cohort(item)) for name, item in study.cohorts.items()],
         "Criteria": [Line(name, (english.criterion(item),)) for name, item in study.criteria.items()],
         "Predictors": [_predictor(study, name) for name in study.predictors],
@@ -61,7 +59,9 @@ def what_leaves(study: Study) -> list[Line]:
         name: f"rounded counts and the same statistics for: {'; '.join(labels)}"
         for name, labels in measures.groupings().items()
     } | {
-        "table1": "for each predictor, the share of rows that have it and, if it has over 20 values, its mean and SD",
+        HOSPITALS: "rounded counts and the same statistics for each hospital of a pooled database, under a number",
+        "table1": "for each predictor, the share of rows that have it and, if it has over 20 values, its mean and SD; "
+        "for a value, also the shares in which one was passed over for its unit or as implausible",
         "follow_up": "the share of rows without the outcome that were followed for less than the time at risk",
         "associations": "for each predictor, how far its effect on the outcome is from the model's",
         "comparisons": "for two models of one analysis, the standard error of the difference between their AUROCs",
@@ -74,11 +74,19 @@ def _titled(name: str, description: str, lines: Iterable[Line]) -> Line:
     return Line(f"{name}: {description}" if description else name, tuple(lines))
 
 
+def _analysis(analysis: Analysis) -> Iterator[Line]:
+    yield from english.population(analysis)
+    if hidden := analysis.without_same_day:
+        kinds = "" if isinstance(hidden, bool) else f"{' or '.join(hidden)} "
+        yield Line(f"Predictors see no {kinds}record of the index date.")
+    yield Line(f"Models: {', '.join(analysis.models)}.")
+
+
 def _predictor(study: Study, name: str) -> Line:
     predictor = study.predictors[name]
     line = english.predictor(predictor)
     under = [*line.under, *([Line(predictor.description)] if predictor.description else [])]
-    if isinstance(predictor, EventPredictor) and predictor.overlap_reason:
+    if isinstance(predictor, WindowPredictor) and predictor.overlap_reason:
         under.append(Line(f"Its window may reach into the time at risk, because: {predictor.overlap_reason}"))
     return Line(f"{name}: {line.text}", tuple(under))
 

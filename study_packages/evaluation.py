@@ -1,15 +1,17 @@
 """An analysis scored and grouped on a site's rows. This is exact and unprotected: it never leaves the site."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from models.samples import Flags, Sample, Wholes
 from models.scoring import Floats
-from phenotypes.extraction import Rows
+from phenotypes.errors import DatabaseError
 from phenotypes.populations import Population
-from study_packages.measures import PERIODS, TIME_TO_OUTCOME, TRAITS, Subgroup
+from phenotypes.rows import Entries, Rows
+from phenotypes.windows import DAY
+from study_packages.measures import HOSPITALS, MAX_HOSPITALS, PERIODS, TIME_TO_OUTCOME, TRAITS, Subgroup
 from study_packages.study import Study
 
 IN_EVERY_LEVEL = -1  # each bin of the time to outcome is set against all non-cases
@@ -19,6 +21,9 @@ IN_EVERY_LEVEL = -1  # each bin of the time to outcome is set against all non-ca
 class Grouping:
     labels: list[str]
     level: Wholes  # for each row, the position of its label
+
+    def levels_held(self) -> list[int]:
+        return np.flatnonzero(np.bincount(self.level[self.level != IN_EVERY_LEVEL])).tolist()
 
     def rows_of(self, levels: list[int]) -> Flags:
         return np.isin(self.level, [*levels, IN_EVERY_LEVEL])
@@ -33,16 +38,59 @@ class Scored:
 
 
 def score(study: Study, populations: Mapping[Population, Rows]) -> dict[str, Scored]:
-    scored = {}
+    scored, hospitals = {}, hospital_ids(populations)
     for name, analysis in study.analyses.items():
-        rows = populations[analysis.population()]
+        rows = study.rows_of(name, populations[analysis.population()])
         risks = {model: study.models[model].risk(rows.predictors, len(rows.outcome)) for model in analysis.models}
+        if analysis.per == "person" and len(rows.outcome):
+            rows, risks = _by_person(rows, risks)
         samples = {model: Sample.of(risk, rows.outcome, rows.person_id) for model, risk in risks.items()}
-        scored[name] = Scored(rows, risks, samples, _groupings(study, rows))
+        scored[name] = Scored(rows, risks, samples, _groupings(study, rows, hospitals))
     return scored
 
 
-def _groupings(study: Study, rows: Rows) -> dict[str, Grouping]:
+def hospital_ids(populations: Mapping[Population, Rows]) -> Wholes:
+    """In the order in which a result numbers them."""
+    listed = [rows.traits[HOSPITALS] for rows in populations.values() if HOSPITALS in rows.traits]
+    ids = np.setdiff1d(np.concatenate([[0], *map(np.unique, listed)]), [0])
+    if len(ids) > MAX_HOSPITALS:
+        raise DatabaseError(
+            f"The study's persons belong to more than {MAX_HOSPITALS} hospitals. Set hospital_column in the site's "
+            "settings to the column of person that names them, or run with --withhold hospitals."
+        )
+    return ids
+
+
+def _by_person(rows: Rows, risks: dict[str, Floats]) -> tuple[Rows, dict[str, Floats]]:
+    """Each person as their first row. An alert counts for a case only if it comes with the outcome in reach."""
+    starts, person = _persons(rows.person_id)
+    is_case = np.logical_or.reduceat(rows.outcome, starts)
+    counts = rows.outcome | ~is_case[person]
+    highest = {model: np.maximum.reduceat(np.where(counts, risk, -np.inf), starts) for model, risk in risks.items()}
+    index = rows.index_time if rows.population.is_timed else rows.index_time // DAY
+    outcome_at = np.minimum.reduceat(
+        np.where(rows.outcome, index + rows.outcome_offset, np.iinfo(np.int64).max), starts
+    )
+    entry_starts = _persons(rows.entries.person_id)[0]
+    entry_persons, entry_rows = rows.entries.person_id[entry_starts], rows.entries.row_id[entry_starts]
+    entry_rows[np.searchsorted(entry_persons, rows.person_id[starts])] = rows.row_id[starts]
+    return replace(
+        rows.part(starts),
+        entries=Entries(entry_rows, entry_persons, np.maximum.reduceat(rows.entries.steps_passed, entry_starts)),
+        outcome=is_case,
+        outcome_count=is_case.astype(np.int64),
+        outcome_offset=np.where(is_case, outcome_at, index[starts]) - index[starts],
+        cut_short=np.logical_or.reduceat(rows.cut_short, starts),
+    ), highest
+
+
+def _persons(ordered_ids: Wholes) -> tuple[Wholes, Wholes]:
+    """Where each person's rows start, and each row's person."""
+    is_first = np.append(True, ordered_ids[1:] != ordered_ids[:-1])
+    return np.flatnonzero(is_first), np.cumsum(is_first) - 1
+
+
+def _groupings(study: Study, rows: Rows, hospitals: Wholes) -> dict[str, Grouping]:
     measures = study.measures
     levels = {subgroup.by: _levels(subgroup, rows) for subgroup in measures.subgroups}
     if measures.periods:
@@ -50,7 +98,9 @@ def _groupings(study: Study, rows: Rows) -> dict[str, Grouping]:
     if measures.time_to_outcome:
         bins = np.searchsorted(measures.time_to_outcome, rows.outcome_day)
         levels[TIME_TO_OUTCOME] = np.where(rows.outcome, bins, IN_EVERY_LEVEL)
-    return {name: Grouping(labels, levels[name]) for name, labels in measures.groupings().items()}
+    if (own := rows.traits.get(HOSPITALS)) is not None:
+        levels[HOSPITALS] = np.where(own == 0, MAX_HOSPITALS, np.searchsorted(hospitals, own))
+    return {name: Grouping(labels, levels[name]) for name, labels in measures.groupings().items() if name in levels}
 
 
 def _levels(subgroup: Subgroup, rows: Rows) -> Wholes:
@@ -60,7 +110,8 @@ def _levels(subgroup: Subgroup, rows: Rows) -> Wholes:
         tests = [np.isin(concept, ids) for ids in subgroup.concepts.values()]
         return np.select([*tests, concept == 0], [*range(len(tests)), missing], missing - 1)
     if subgroup.by in rows.predictors:
-        return np.searchsorted(subgroup.bands, rows.predictors[subgroup.by], side="right")
+        values = rows.predictors[subgroup.by]
+        return np.where(np.isnan(values), missing, np.searchsorted(subgroup.bands, values, side="right"))
     born = rows.traits["year_of_birth"]
     age = rows.index_date.astype("datetime64[Y]").astype(np.int64) + 1970 - born
     return np.where(born == 0, missing, np.searchsorted(subgroup.bands, age, side="right"))

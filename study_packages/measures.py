@@ -11,7 +11,7 @@ from phenotypes.filters import ConceptIds
 from phenotypes.predictors import GENDERS
 
 MISSING, OTHER = "not recorded", "other"
-PERIODS, TIME_TO_OUTCOME = "periods", "time_to_outcome"
+PERIODS, TIME_TO_OUTCOME, HOSPITALS = "periods", "time_to_outcome", "hospitals"
 # The column of `person` behind each trait, and its levels unless a study gives its own.
 TRAITS: dict[str, tuple[str, dict[str, tuple[int, ...]]]] = {
     "sex": ("gender_concept_id", {"female": (GENDERS["female"],), "male": (GENDERS["male"],)}),
@@ -20,6 +20,7 @@ TRAITS: dict[str, tuple[str, dict[str, tuple[int, ...]]]] = {
 }
 _USUAL_AGE_CUTS = (18.0, 45.0, 65.0)
 MAX_LEVELS = 100
+MAX_HOSPITALS = 500
 
 
 def _ascending(values: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -84,6 +85,7 @@ class Measures(Definition):
     subgroups: Annotated[tuple[Subgroup, ...], BeforeValidator(as_list), Field(max_length=50)] = ()
     periods: Annotated[tuple[Date, ...], *_Cuts] = ()  # the dates on which a new one starts
     time_to_outcome: Annotated[tuple[int, ...], *_Cuts] = ()  # the last day of each bin
+    hospitals: bool = False  # of a database that pools several
     table1: bool = True
     follow_up: bool = True
     associations: bool = True
@@ -108,6 +110,8 @@ class Measures(Definition):
         if days := self.time_to_outcome:
             between = (f"days {before + 1} to {last}" for before, last in pairwise(days))
             found[TIME_TO_OUTCOME] = [f"by day {days[0]}", *between, f"after day {days[-1]}"]
+        if self.hospitals:
+            found[HOSPITALS] = [*(f"hospital {number + 1}" for number in range(MAX_HOSPITALS)), MISSING]
         return found
 
     def optional_parts(self) -> list[str]:

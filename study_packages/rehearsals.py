@@ -1,12 +1,13 @@
 """The `rehearsal:` block, which steers the simulator. Every key is optional."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
 from models.scoring import Weight, factors
 from phenotypes.definition import Definition, MistakeError, Name, as_list, require_known
-from phenotypes.predictors import EventPredictor, PersonPredictor
+from phenotypes.predictors import ValuePredictor, WindowPredictor
 from study_packages.study import Study
 
 FaultKind = Literal[
@@ -37,12 +38,21 @@ class Rehearsal(Definition):
     variation: Annotated[float, Field(ge=0, le=3)] | None = None  # by default 1, or mild where a fault is planted
     outcome_rate: Rate | None = None
     prevalence: dict[Name, Rate] = {}
+    values: dict[Name, tuple[Weight, Annotated[Weight, Field(gt=0)]]] = {}  # a mean and an SD
     effects: dict[str, Weight] | None = None  # the true log odds per term, in place of the model's
     faults: Annotated[tuple[Fault, ...], BeforeValidator(as_list)] = ()
 
+    def usual_value(self, predictors: Mapping[str, ValuePredictor]) -> tuple[float, float]:
+        """The mean and SD of the records that these predictors read."""
+        ranges = (item.plausible for item in predictors.values() if item.plausible)
+        low, high = next(ranges, (40, 160))
+        given = (self.values[name] for name in predictors if name in self.values)
+        return next(given, ((low + high) / 2, (high - low) / 10))
+
     def check_against(self, study: Study) -> None:
-        for name in self.prevalence:
-            require_known("predictor", name, study.predictors, "prevalence", name)
+        for key in ("prevalence", "values"):
+            for name in getattr(self, key):
+                require_known("predictor", name, study.predictors, key, name)
         computed = {name for analysis in study.analyses for name in study.predictors_of(analysis)}
         for term in self.effects or ():
             for name in factors(term):
@@ -58,18 +68,24 @@ class Rehearsal(Definition):
 
     def suited_to(self, kind: FaultKind, study: Study) -> list[str]:
         """The predictors that can have a fault, with the one that has the largest true weight first."""
-        first_model = study.models[next(iter(study.analyses.values())).models[0]]
-        terms = first_model.terms if self.effects is None else self.effects
+        first_model = study.models.get(next(iter(study.analyses.values())).models[0])
+        terms = self.effects if self.effects is not None else first_model.terms if first_model else {}
         in_terms = {name for term, weight in terms.items() for name in factors(term) if weight}
+
+        def is_measured(name: str) -> bool:
+            return getattr(study.predictors[name], "in_unit", None) is not None
 
         def suits(name: str) -> bool:
             predictor = study.predictors[name]
             seeds = (seed for item in study.sets_of_predictor(name) for seed in study.concept_sets[item].seeds())
             return {
-                "under-recording": isinstance(predictor, EventPredictor),
+                "under-recording": isinstance(predictor, WindowPredictor),
                 "vocabulary": any(seed.descendants and not seed.excluded for seed in seeds),
-                "unit-mismatch": isinstance(predictor, PersonPredictor) and predictor.person == "age",
+                "unit-mismatch": is_measured(name) or getattr(predictor, "person", None) == "age",
                 "effect-differs": name in in_terms,
             }.get(kind, False)
 
-        return sorted(filter(suits, study.predictors), key=lambda name: -abs(terms.get(name, 0)))
+        return sorted(
+            filter(suits, study.predictors),
+            key=lambda name: (kind == "unit-mismatch" and not is_measured(name), -abs(terms.get(name, 0))),
+        )

@@ -23,7 +23,9 @@ Count = Annotated[int, Field(strict=True, ge=0, le=10**12)]
 Number = Annotated[float, Field(ge=-1e100, le=1e100)]
 Error = Annotated[float, Field(ge=0, le=1e100)]
 ReleasedShare = Share | Literal["few", "nearly_all", "withheld"]
-Reason = Literal["too_few", "too_coarse", "one_block", "few_levels", "undefined", "no_probability", "not_applicable"]
+Reason = Literal[
+    "too_few", "too_coarse", "one_block", "few_levels", "undefined", "no_probability", "per_person", "not_applicable"
+]
 
 REASONS: dict[str, str] = {
     "too_few": "too few persons with the outcome, or without it, for any number to be released",
@@ -32,6 +34,7 @@ REASONS: dict[str, str] = {
     "few_levels": "the score has so few levels that this value could give their counts away",
     "undefined": "the data do not define it",
     "no_probability": "the score is no probability",
+    "per_person": "the highest of a person's risks is no probability",
     "not_applicable": "calibration has no meaning for some of the cases against all non-cases",
     "few": "few or none",
     "nearly_all": "nearly all",
@@ -138,11 +141,14 @@ class AttritionLine(Definition):
 
 
 class Prevalence(Definition):
-    """The share of rows whose value is not 0."""
+    """The share of rows in which a predictor is not 0, or in which a value is not missing."""
 
     share: ReleasedShare
     mean: Number | None = None
     sd: Error | None = None
+    # The shares of rows in whose window a value was passed over.
+    unconvertible: ReleasedShare | None = None
+    implausible: ReleasedShare | None = None
 
 
 class Piece(Definition):

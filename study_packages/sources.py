@@ -12,7 +12,7 @@ from phenotypes.errors import InputError
 from study_packages.atlas_files import read_atlas_cohort, read_atlas_concept_set
 from study_packages.documents import Document, read_json
 from study_packages.rehearsals import Rehearsal
-from study_packages.study import Study
+from study_packages.study import Model, Study
 from study_packages.yaml_files import read_yaml
 
 _SECTIONS = tuple(Definitions.model_fields)
@@ -53,6 +53,8 @@ def read_definitions(path: Path) -> Definitions:
 def _source(document: Document) -> Source:
     steering = document.data.pop("rehearsal", None) or {}
     study = document.validated(Study).without_unused_concept_sets()
+    with document.locating():
+        study.refuse_leakage()
     lines = {place[1:]: line for place, line in document.lines.items() if place[:1] == ("rehearsal",)}
     block = Document(document.label, steering, lines)
     rehearsal = block.validated(Rehearsal)
@@ -84,6 +86,9 @@ def _read(path: Path, may_include: bool = True) -> Document:
             file = _inside(path.parent, written["atlas"], "concept_sets", name, "atlas")
             concept_set = read_atlas_concept_set(file, written.get("name"))
             data["concept_sets"][name] = concept_set.to_written() | _description(written)
+        for name, written in _naming_a_file(data.get("models")):
+            file = _inside(path.parent, written.pop("file"), "models", name, "file")
+            data["models"][name] = read_json(file).validated(Model).to_written() | written
         importer = Importer(taken=data["concept_sets"])
         for name, written in _from_atlas(data, "cohorts", ("description",)):
             cohort = read_atlas_cohort(_inside(path.parent, written["atlas"], "cohorts", name, "atlas"), importer)
@@ -109,6 +114,11 @@ def _from_atlas(data: dict[str, Any], section: str, others: tuple[str, ...]) -> 
             for key in written:
                 require_known("key beside 'atlas'", key, ("atlas", *others), section, name, key)
             yield name, written
+
+
+def _naming_a_file(models: object) -> list[tuple[str, dict[str, Any]]]:
+    listed = models.items() if isinstance(models, dict) else ()
+    return [(name, dict(written)) for name, written in listed if isinstance(written, dict) and "file" in written]
 
 
 def _description(written: dict[str, Any]) -> dict[str, Any]:

@@ -1,21 +1,36 @@
 """A study: what is measured, on whom, with which frozen models. It checks itself as it is built."""
 
+from dataclasses import replace
+from functools import cached_property
+from itertools import combinations
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from models.scoring import Example, FrozenModel
 from phenotypes.cohorts import Definitions
 from phenotypes.criteria import Records
 from phenotypes.definition import Definition, Label, MistakeError, Name, Prose, as_list, require_known
+from phenotypes.domains import DOMAINS
 from phenotypes.extraction import Extraction
+from phenotypes.leakage import leak
 from phenotypes.local_data import LocalData
 from phenotypes.populations import Population
-from phenotypes.predictors import CohortPredictor, EventPredictor, PersonPredictor, Predictor
-from study_packages.measures import TRAITS, Measures, Numbers
+from phenotypes.predictors import (
+    CohortPredictor,
+    PersonPredictor,
+    Predictor,
+    WindowPredictor,
+    can_be_missing,
+    with_bins_written_out,
+)
+from phenotypes.rows import Rows
+from phenotypes.sql.plan import Plan
+from study_packages.measures import HOSPITALS, TRAITS, Measures, Numbers
 
 DEFAULT_MIN_CELL = 11
 MAX_ANALYSES = 200
+_MOST_MODELS_IN_ALL_PAIRS = 4
 ROW_COLUMNS = ("person_id", "index_date", "outcome", "risk")
 MinCell = Annotated[int, Field(strict=True, ge=1, le=100_000)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -78,6 +93,16 @@ class Model(Definition, FrozenModel):
 class Analysis(Population):
     description: Prose = ""
     models: Annotated[tuple[Name, ...], BeforeValidator(as_list), Field(min_length=1)]
+    # Predictors see no record of the index date: in every domain, or in those listed.
+    without_same_day: Annotated[
+        Annotated[bool, Tag("<Flag>")] | Annotated[tuple[str, ...], BeforeValidator(as_list), Tag("<Domains>")],
+        Discriminator(lambda value: "<Flag>" if isinstance(value, bool) else "<Domains>"),
+    ] = False
+
+    def hides_same_day_from(self, predictor: Predictor) -> bool:
+        if not isinstance(predictor, WindowPredictor) or isinstance(self.without_same_day, bool):
+            return isinstance(predictor, WindowPredictor) and bool(self.without_same_day)
+        return (predictor.domain if isinstance(predictor, Records) else "cohort") in self.without_same_day
 
 
 class Study(Definitions):
@@ -90,10 +115,12 @@ class Study(Definitions):
     analyses: Annotated[dict[Name, Analysis], Field(min_length=1, max_length=MAX_ANALYSES)]
     measures: Measures = Measures()
 
+    _with_bins = field_validator("predictors", mode="before")(with_bins_written_out)
+
     @model_validator(mode="after")
     def _predictors_are_sound(self) -> Self:
         for name, predictor in self.predictors.items():
-            if name.lower() in ROW_COLUMNS:
+            if name.lower() in (*ROW_COLUMNS, "index_time"):
                 raise MistakeError(f"'{name}' is a column of every row; choose another name", "predictors", name)
             if isinstance(predictor, CohortPredictor):
                 require_known("cohort", predictor.cohort, self.cohorts, "predictors", name, "cohort")
@@ -115,41 +142,96 @@ class Study(Definitions):
                 require_known("model", model, self.models, "analyses", name, "models", position)
                 if model in analysis.models[:position]:
                     raise MistakeError(f"'{model}' is listed twice", "analyses", name, "models", position)
-                for predictor in self.models[model].predictors():
-                    self._refuse_leakage(predictor, name)
+            for domain in () if isinstance(analysis.without_same_day, bool) else analysis.without_same_day:
+                require_known("domain", domain, [*DOMAINS, "cohort"], "analyses", name, "without_same_day")
+            for records in analysis.every if isinstance(analysis.every, tuple) else ():
+                self.check_names(records, "analyses", name, "every")
+            for required in analysis.require.of if analysis.require else ():
+                require_known(
+                    "predictor that can be missing", required, self._can_be_missing, "analyses", name, "require"
+                )
+            self._check_gaps_and_times(name)
         for position, subgroup in enumerate(self.measures.subgroups):
             known = ("age", *TRAITS, *self.predictors)
             require_known("trait or predictor", subgroup.by, known, "measures", "subgroups", position)
         return self
 
-    def _refuse_leakage(self, name: str, analysis: str) -> None:
-        predictor, at_risk_from = self.predictors[name], self.analyses[analysis].first_day.offset
-        if isinstance(predictor, EventPredictor) and not predictor.overlap_reason:
-            last = predictor.last_day()
-            if last is None or last >= at_risk_from:
+    @cached_property
+    def _can_be_missing(self) -> set[str]:
+        return {name for name, predictor in self.predictors.items() if can_be_missing(predictor)}
+
+    @cached_property
+    def _inputs(self) -> dict[str, list[str]]:
+        """The predictors of each model."""
+        return {name: model.predictors() for name, model in self.models.items()}
+
+    def _check_gaps_and_times(self, name: str) -> None:
+        analysis = self.analyses[name]
+        required = analysis.require
+        # A required value is looked for with the records of the index date.
+        sure = required.of if required and required.needed == len(required.of) and not analysis.without_same_day else ()
+        for model in analysis.models if self._can_be_missing else ():
+            if gaps := sorted((self.models[model].unhandled_missing() & self._can_be_missing) - set(sure)):
                 raise MistakeError(
-                    f"its window reaches into the time at risk of '{analysis}', which can start on day {at_risk_from}, "
-                    f"so it could see the outcome. End it on day {at_risk_from - 1}, or give an overlap_reason",
-                    "predictors",
-                    name,
+                    f"it does not say what to do where {', '.join(gaps)} is missing. Give a value under 'impute', "
+                    f"or drop such rows with 'require' in the analysis '{name}'",
+                    "models",
+                    model,
                 )
+        for used in () if analysis.is_timed or analysis.every else self.computed_for(name):
+            if getattr(self.predictors[used], "needs_times", False):
+                raise MistakeError(
+                    f"it counts from a time of day, and the rows of '{name}' have none. "
+                    "Give that analysis 'hours', or after_index: true",
+                    "predictors",
+                    used,
+                )
+
+    def leak_in(self, analysis: str, name: str) -> str | None:
+        predictor = self._as_seen_by(self.analyses[analysis], name)
+        return leak(self, predictor, self.analyses[analysis]) if isinstance(predictor, WindowPredictor) else None
+
+    def refuse_leakage(self) -> None:
+        for name, analysis in self.analyses.items():
+            for used in dict.fromkeys(item for model in analysis.models for item in self._inputs[model]):
+                if not getattr(self.predictors[used], "overlap_reason", None) and (cause := self.leak_in(name, used)):
+                    raise MistakeError(
+                        f"its window reaches into the time at risk of '{name}', so it could see the outcome: {cause}, "
+                        "or give an overlap_reason",
+                        "predictors",
+                        used,
+                    )
 
     def without_unused_concept_sets(self) -> Self:
         """An included file may hold hundreds of sets, of which a site should have to read only those in use."""
-        used = {name for part in (*self.criteria.values(), *self.cohorts.values()) for name in self.sets_in(part)}
+        parts: list[object] = [*self.criteria.values(), *self.cohorts.values()]
+        parts += [part for item in self.analyses.values() if isinstance(item.every, tuple) for part in item.every]
+        used = {name for part in parts for name in self.sets_in(part)}
         used = used.union(*map(self.sets_of_predictor, self.predictors))
         kept = {name: item for name, item in self.concept_sets.items() if name in used}
         return self.model_copy(update={"concept_sets": kept})
 
+    def named_populations(self) -> dict[str, Population]:
+        return {name: analysis.population() for name, analysis in self.analyses.items()}
+
     def populations(self) -> list[Population]:
         """The different population-outcome pairs."""
-        return list(dict.fromkeys(analysis.population() for analysis in self.analyses.values()))
+        return list(dict.fromkeys(self.named_populations().values()))
+
+    def uses_times(self) -> bool:
+        return bool(self._can_be_missing) or any(item.is_timed or item.every for item in self.populations())
 
     def predictors_of(self, analysis: str) -> list[str]:
         """Those of its models, and those that no model uses, which are there to describe the patients."""
-        used = {name for model in self.models.values() for name in model.predictors()}
-        own = {name for model in self.analyses[analysis].models for name in self.models[model].predictors()}
+        used = {name for inputs in self._inputs.values() for name in inputs}
+        own = {name for model in self.analyses[analysis].models for name in self._inputs[model]}
         return [name for name in self.predictors if name in own or name not in used]
+
+    def computed_for(self, analysis: str) -> list[str]:
+        """The same, with those that choose or group its rows."""
+        required = self.analyses[analysis].require
+        grouped = (subgroup.by for subgroup in self.measures.subgroups if subgroup.by in self.predictors)
+        return list(dict.fromkeys([*self.predictors_of(analysis), *grouped, *(required.of if required else ())]))
 
     def sets_of_predictor(self, name: str) -> set[str]:
         predictor = self.predictors[name]
@@ -159,19 +241,47 @@ class Study(Definitions):
 
     def associated_predictors(self, analysis: str, model: str) -> list[str]:
         """Those whose association with the outcome is measured. A score has no log odds to measure it beside."""
-        return self.predictors_of(analysis) if self.models[model].is_probability else []
+        return [] if self.uncalibrated(self.analyses[analysis], model) else self.predictors_of(analysis)
 
-    def uncalibrated(self, model: str) -> Literal["no_probability"] | None:
-        return None if self.models[model].is_probability else "no_probability"
+    def uncalibrated(self, population: Population, model: str) -> Literal["no_probability", "per_person"] | None:
+        if not self.models[model].is_probability:
+            return "no_probability"
+        return "per_person" if population.per == "person" else None
+
+    def model_pairs(self, analysis: str) -> list[tuple[str, str]]:
+        """Those that are compared. Of many models, each is set against the first."""
+        models = self.analyses[analysis].models
+        pairs = combinations(models, 2)
+        return [pair for pair in pairs if len(models) <= _MOST_MODELS_IN_ALL_PAIRS or pair[0] == models[0]]
 
     def thresholds(self, model: str) -> tuple[float, ...]:
         own = self.models[model]
         return own.thresholds or (self.measures.thresholds if own.is_probability else ())
 
-    def extraction(self, local: LocalData | None = None) -> Extraction:
+    def extraction(
+        self, local: LocalData | None = None, plan: Plan | None = None, with_hospitals: bool = True
+    ) -> Extraction:
+        predictors: dict[str, Predictor] = {}
+        for name, analysis in self.analyses.items():
+            predictors |= {used: self.predictors[used] for used in self.computed_for(name)}
+            predictors |= {other: self._as_seen_by(analysis, used) for used, other in self._stand_ins(name).items()}
         grouped = [subgroup.by for subgroup in self.measures.subgroups]
-        wanted = {name for analysis in self.analyses for name in (*self.predictors_of(analysis), *grouped)}
-        predictors = {name: predictor for name, predictor in self.predictors.items() if name in wanted}
-        traits = [TRAITS[name][0] for name in grouped if name in TRAITS]
-        traits += ["year_of_birth"] * ("age" in grouped and "age" not in predictors)
-        return Extraction(self, self.populations(), predictors, traits, local)
+        columns = [TRAITS[name][0] for name in grouped if name in TRAITS]
+        columns += ["year_of_birth"] * ("age" in grouped and "age" not in predictors)
+        traits = {column: column for column in columns}
+        if self.measures.hospitals and with_hospitals:
+            traits[HOSPITALS] = (local or LocalData()).hospital_column
+        return Extraction(self, self.populations(), predictors, traits, local, plan)
+
+    def rows_of(self, analysis: str, rows: Rows) -> Rows:
+        """Its population's rows, with the predictors as it sees them."""
+        return replace(rows, predictors=rows.predictors.standing_in(self._stand_ins(analysis)))
+
+    def _stand_ins(self, analysis: str) -> dict[str, str]:
+        hides = self.analyses[analysis].hides_same_day_from
+        return {name: f"{name} before day 0" for name in self.computed_for(analysis) if hides(self.predictors[name])}
+
+    def _as_seen_by(self, analysis: Analysis, name: str) -> Predictor:
+        predictor = self.predictors[name]
+        hidden = isinstance(predictor, WindowPredictor) and analysis.hides_same_day_from(predictor)
+        return predictor.before_the_index_date() if hidden and isinstance(predictor, WindowPredictor) else predictor

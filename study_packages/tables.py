@@ -26,6 +26,12 @@ class Row:
         """The cell without the space around it; empty if the table has no such column."""
         return self.cells.get(column, "").strip()
 
+    def whole(self, column: str) -> int:
+        digits = self[column].removesuffix(".0")
+        if not digits.isdecimal() or len(digits) > 18:
+            raise self.error(column, "a whole number with all its digits")
+        return int(digits)
+
     def error(self, column: str, expected: str) -> InputError:
         return InputError(
             f"{self.file}, line {self.line}, column {column}: expected {expected}, found '{self[column][:80]}'."

@@ -10,7 +10,7 @@ import numpy as np
 from coordinator.comparisons import Comparison, SiteView
 from coordinator.diagnosis.contrasts import Contrast, contrasts
 from models.metrics import Estimate
-from phenotypes.predictors import PersonPredictor
+from phenotypes.predictors import PersonPredictor, can_be_missing
 from study_packages.disclosure.prevalence import grid_points
 from study_packages.results import ReleasedShare
 
@@ -27,6 +27,11 @@ def share_estimate(share: ReleasedShare | None, rows: int, min_cell: int) -> Est
     return Estimate(share, math.sqrt(share * (1 - share) / rows + step**2 / 12))
 
 
+def last_digit(mean: float) -> float:
+    """The step to which a released mean is rounded."""
+    return 10.0 ** (math.floor(math.log10(abs(mean))) - 1) if mean else 0
+
+
 class Evidence:
     def __init__(self, comparison: Comparison) -> None:
         self.comparison, self.views = comparison, comparison.views
@@ -39,7 +44,16 @@ class Evidence:
 
     def is_age(self, predictor: str) -> bool:
         item = self.study.predictors[predictor]
-        return isinstance(item, PersonPredictor) and item.person == "age"
+        return isinstance(item, PersonPredictor) and item.person in ("age", "age_months")
+
+    def is_value(self, predictor: str) -> bool:
+        """Whether its share is that of the rows in which it is not missing."""
+        return can_be_missing(self.study.predictors[predictor])
+
+    def _is_number(self, predictor: str) -> bool:
+        """Whether it would be wrong to take it as 0 or 1."""
+        word = getattr(self.study.predictors[predictor], "person", None)
+        return self.is_value(predictor) or word in ("age", "month")
 
     def is_recorded(self, predictor: str) -> bool:
         """Whether it is 0 for lack of a record, rather than a trait of the person."""
@@ -67,7 +81,12 @@ class Evidence:
         return found.share if found else None
 
     def share(self, view: SiteView, predictor: str) -> Estimate | None:
-        return share_estimate(self.released_share(view, predictor), view.released.n, view.result.min_cell)
+        released = view.released
+        found = share_estimate(self.released_share(view, predictor), released.n, view.result.min_cell)
+        # A person's rows are much alike, so many rows of few persons are no surer than the persons.
+        return found and Estimate(
+            found.value, (found.se or 0) * math.sqrt(released.n / (released.persons or released.n))
+        )
 
     @staticmethod
     def short_follow_up(view: SiteView) -> Estimate | None:
@@ -99,7 +118,7 @@ class Evidence:
             for name, released in view.released.predictors.items():
                 if released.mean is not None:
                     found[site][name] = released.mean, released.sd or 0
-                elif (share := self.share(view, name)) and not self.is_age(name):
+                elif (share := self.share(view, name)) and not self._is_number(name):
                     found[site][name] = share.value, math.sqrt(share.value * (1 - share.value))
         return found
 
@@ -119,23 +138,42 @@ class Evidence:
     def _changes(self, site: str | None, moved: Mapping[str, float]) -> dict[str, float]:
         """How the model's sum changes, for the mean patient of a site or the network, as each predictor is moved."""
         at = self._means(site)
-        values = {name: np.full(len(moved) + 1, at.get(name, 0.0)) for name in self.predictors}
+        values = {name: np.full(len(moved) + 1, at[name]) for name in self.predictors}
         for position, (name, value) in enumerate(moved.items(), start=1):
             values[name][position] = value
         sums = self.model.linear_predictor(values, len(moved) + 1)
         return dict(zip(moved, (sums[1:] - sums[0]).tolist(), strict=True))
 
     def _means(self, site: str | None) -> dict[str, float]:
-        return {name: mean for name, (mean, _) in (self.typical | (self.moments[site] if site else {})).items()}
+        known = self.typical | (self.moments[site] if site else {})
+        return {name: known[name][0] if name in known else self._unknown[name] for name in self.predictors}
+
+    @cached_property
+    def _unknown(self) -> dict[str, float]:
+        """What stands for a mean that no site gives: missing, where the model can take that."""
+        unhandled = self.model.unhandled_missing()
+        return {name: math.nan if self.is_value(name) and name not in unhandled else 0.0 for name in self.predictors}
 
     def model_effects(self, site: str | None = None) -> dict[str, float]:
-        """The model's log odds per unit of each predictor, with its interactions taken at the mean patient."""
-        at = self._means(site)
-        return self._changes(site, {name: at.get(name, 0) + 1 for name in self.predictors})
+        """The model's log odds per unit of each predictor, at the mean patient.
+
+        It is taken across the predictor's usual range, since a tree or a score is level between its steps.
+        """
+        at, spans = self._means(site), {}
+        for name in self.predictors:
+            sd = self.typical.get(name, (0, 0))[1] or 1
+            is_binary = not self._is_number(name) and 0 <= at[name] <= 1 and sd <= 1
+            spans[name] = (0, 1) if is_binary or math.isnan(at[name]) else (at[name] - sd, at[name] + sd)
+        low, high = (self._changes(site, {name: span[side] for name, span in spans.items()}) for side in (0, 1))
+        return {name: (high[name] - low[name]) / (span[1] - span[0]) for name, span in spans.items()}
 
     def odds_factors(self, site: str) -> dict[str, float]:
         """By how much each predictor's mean here, against the network's, multiplies the predicted odds."""
-        moved = {name: self.typical[name][0] for name in self.moments[site] if name in self.typical}
+        # Two digits of a mean such as sodium's say too little of where it lies.
+        known = (name for name in self.moments[site] if name in self.typical)
+        moved = {
+            name: self.typical[name][0] for name in known if last_digit(self.typical[name][0]) <= self.typical[name][1]
+        }
         return {name: math.exp(np.clip(-change, -30, 30)) for name, change in self._changes(site, moved).items()}
 
     def inverted_by(self, site: str | None, associations: Mapping[str, float]) -> str | None:

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from statistics import median
 
 from coordinator.diagnosis.contrasts import critical_value
-from coordinator.diagnosis.evidence import Evidence
+from coordinator.diagnosis.evidence import Evidence, last_digit
 from coordinator.diagnosis.findings import Finding, listed, times
 from coordinator.diagnosis.outcome_findings import LEAST_EFFECT, LEAST_SHORT_FOLLOW_UP
+from coordinator.diagnosis.predictor_findings import UNIT_SHIFT
 from coordinator.meta_analysis import PLAIN, Synthesis
 from study_packages.pages import percent
 
 _LEAST_SHIFT = 0.5  # of a mean from the development data's, in SDs
 _LEAST_OE_FACTOR = 1.25
-_UNIT_SHIFT = 4
 
 
 def network_findings(evidence: Evidence) -> list[Finding]:
@@ -120,9 +120,9 @@ def _development(evidence: Evidence, explained: set[str]) -> Iterator[Finding]:
         yield Finding(None, "under-recording", rare, text, math.log(ratios[rare[0]]) / math.log(0.5))
     for name, then in development.means.items():
         mean, sd = typical.get(name, (then, 0))
-        if sd and (weight := abs(mean - then) / sd / _LEAST_SHIFT) >= 1:
+        if sd and (weight := (abs(mean - then) - last_digit(mean)) / sd / _LEAST_SHIFT) >= 1:
             text = f"At the median site, {name} has a mean of {mean:.3g}, against {then:g} in the development data."
-            if weight * _LEAST_SHIFT >= _UNIT_SHIFT and not evidence.is_age(name):
+            if weight * _LEAST_SHIFT >= UNIT_SHIFT and not evidence.is_age(name):
                 yield Finding(None, "unit-mismatch", [name], f"{text} This suggests another unit.", weight)
             else:
                 yield Finding(None, "case-mix", [name], f"{text} This suggests other patients.", weight)

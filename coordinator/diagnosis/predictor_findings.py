@@ -6,11 +6,12 @@ from functools import partial
 
 from coordinator.comparisons import SiteView
 from coordinator.diagnosis.contrasts import Contrast, usual_difference
-from coordinator.diagnosis.evidence import Evidence
+from coordinator.diagnosis.evidence import Evidence, last_digit, share_estimate
 from coordinator.diagnosis.findings import Finding, listed, times
 from coordinator.diagnosis.vocabularies import differing_sets
 from models.metrics import Estimate
 from study_packages.pages import percent
+from study_packages.results import Prevalence
 
 # The smallest differences that are worth a finding.
 _LEAST_LOG_RATIO = 0.65  # of prevalences: about half, or twice
@@ -18,6 +19,8 @@ _LEAST_LOG_RATIO_WITH_OTHER_SET = 0.2
 _SMALLER = 0.9  # of the size that a concept set has at most sites
 _LEAST_SHIFT = 0.7  # of either end of a distribution, in SDs
 _LEAST_UNIT_FACTOR = 1.8
+_LEAST_DISCARDED = 0.25  # of the rows that have a value or had one passed over
+UNIT_SHIFT = 4  # of a mean, in SDs: no case mix moves a value so far
 _OLDEST_MEAN_AGE = 120
 _REACH = 1.5  # SDs from the mean to an end of a distribution
 _LOG_PREVALENCE_PER_YEAR = 0.05  # as much as age is allowed to explain
@@ -37,7 +40,8 @@ class PredictorFindings:
 
     def of(self, site: str) -> list[Finding]:
         evidence = self._evidence
-        found = list(self._units(site))
+        found = list(self._discarded(site))
+        found += [item for item in self._units(site) if all(item.predictors != other.predictors for other in found)]
         found += self._case_mix(site, skip={name for item in found for name in item.predictors})
         shares = {name: by_site[site] for name, by_site in evidence.log_shares.items() if site in by_site}
         found += self._vocabulary(site, shares)
@@ -59,6 +63,27 @@ class PredictorFindings:
             found.append(Finding(site, "case-mix", others, text, weights[others[0]]))
         return found
 
+    def _discarded(self, site: str) -> Iterator[Finding]:
+        """This needs no other site to compare with."""
+        view = self._evidence.views[site]
+        for name, item in view.released.predictors.items():
+            causes = {
+                "was in a unit or code that the study cannot convert": item.unconvertible,
+                "was outside the plausible range, as it would be in another unit than its label says": item.implausible,
+            }
+            found = {
+                cause: estimate.value
+                for cause, share in causes.items()
+                if share != "few" and (estimate := share_estimate(share, view.released.n, view.result.min_cell))
+            }
+            if not found:
+                continue
+            recorded, cause = self._evidence.share(view, name), max(found, key=found.__getitem__)
+            measured = min(1, sum(found.values()) + (recorded.value if recorded else 1))
+            if (weight := found[cause] / measured / _LEAST_DISCARDED) >= 1:
+                text = f"At {site}, in {percent(found[cause], 2)} of the rows a value of {name} {cause}."
+                yield Finding(site, "unit-mismatch", [name], f"{text} Such values were not used.", 100 * weight)
+
     def _units(self, site: str) -> Iterator[Finding]:
         evidence = self._evidence
         for name in evidence.predictors:
@@ -67,10 +92,15 @@ class PredictorFindings:
                 continue
             weight, share = mean.weight(math.log(_LEAST_UNIT_FACTOR), self._tests), evidence.log_shares[name].get(site)
             if evidence.is_age(name):
-                fits = math.exp(mean.value) > _OLDEST_MEAN_AGE  # a children's hospital has no other unit
+                # A children's hospital has no other unit.
+                fits = math.exp(mean.value) > _OLDEST_MEAN_AGE * (12 if evidence.is_value(name) else 1)
             else:
                 scaled_alike = abs(sd.difference - mean.difference) < 0.3 * abs(mean.difference)
                 fits = scaled_alike and (not share or abs(share.difference) < _LEAST_LOG_RATIO_WITH_OTHER_SET)
+                if evidence.is_value(name):
+                    here, usual = math.exp(mean.value), math.exp(mean.reference)
+                    shift = (abs(here - usual) - last_digit(max(here, usual))) / math.exp(sd.reference)
+                    fits, weight = scaled_alike or shift >= UNIT_SHIFT, max(weight, shift / UNIT_SHIFT)
             if fits and weight >= 1:
                 text = (
                     f"At {site}, {name} has a mean of {math.exp(mean.value):.3g}, which is "
@@ -142,10 +172,12 @@ class PredictorFindings:
         return f"At {site}, {listed([*map(shown, names)])} {verb} {sides} common than at the other sites."
 
     def _risk_text(self, site: str, names: Sequence[str]) -> str:
-        if not self._evidence.model.is_probability or not self._evidence.in_model & set(names):
+        if not self._evidence.comparison.is_calibrated or not self._evidence.in_model & set(names):
             return ""
         factors = self._evidence.odds_factors(site)
-        factor = math.prod(factors.get(name, 1) for name in names)
+        if not factors.keys() >= set(names):
+            return ""
+        factor = math.prod(factors[name] for name in names)
         return f" It multiplies the predicted odds there by about {times(factor)}."
 
     def _inversion_text(self, site: str) -> str:
@@ -163,15 +195,25 @@ class PredictorFindings:
 
 
 def _end(view: SiteView, predictor: str, side: int) -> Estimate | None:
-    """Of a predictor that nearly every row has, such as age."""
+    """Of a predictor that nearly every row has, such as age, or of a measured value."""
     found = view.released.predictors.get(predictor)
-    if not found or found.mean is None or not found.sd or not (isinstance(found.share, str) or found.share > 0.9):
+    if not found or found.mean is None or not found.sd:
         return None
-    return Estimate(found.mean + side * _REACH * found.sd, found.sd * math.sqrt((1 + _REACH**2 / 2) / view.released.n))
+    if not (found.unconvertible or isinstance(found.share, str) or found.share > 0.9):
+        return None
+    sampling = found.sd * math.sqrt((1 + _REACH**2 / 2) / _persons_with(view, found))
+    return Estimate(found.mean + side * _REACH * found.sd, math.hypot(sampling, last_digit(found.mean) / math.sqrt(12)))
 
 
 def _log(view: SiteView, predictor: str, key: str) -> Estimate | None:
     found = view.released.predictors.get(predictor)
     if not found or not found.sd or not found.mean or found.mean < 0:
         return None
-    return Estimate(math.log(getattr(found, key)), found.sd / found.mean / math.sqrt(view.released.n))
+    return Estimate(math.log(getattr(found, key)), found.sd / found.mean / math.sqrt(_persons_with(view, found)))
+
+
+def _persons_with(view: SiteView, found: Prevalence) -> float:
+    """About how many a mean rests on."""
+    released = view.released
+    share = share_estimate(found.share, released.n, view.result.min_cell) if found.unconvertible else None
+    return (released.persons or released.n) * (share.value if share else 1)

@@ -13,8 +13,10 @@ from coordinator.diagnosis.findings import Finding
 from coordinator.diagnosis.ranking import diagnose
 from coordinator.report.words import MEASURE_NAMES
 from models.decisions import Alerts
+from study_packages.results import ReleasedShare
 
 _MOST_HEAT_MAP_COLUMNS = 24
+_OPPOSITES: dict[str, ReleasedShare] = {"few": "nearly_all", "nearly_all": "few", "withheld": "withheld"}
 _SHADES = (math.log(1.25), math.log(1.6), math.log(2.5))
 
 
@@ -41,7 +43,7 @@ class Section:
     @cached_property
     def odds_factors(self) -> dict[str, dict[str, float]]:
         """By site and predictor."""
-        sites = self.comparison.views if self.evidence.model.is_probability else ()
+        sites = self.comparison.views if self.comparison.is_calibrated else ()
         return {site: self.evidence.odds_factors(site) for site in sites}
 
     @cached_property
@@ -62,6 +64,38 @@ class Section:
             for name in ratios
             if name in kept
         }
+
+    @cached_property
+    def gaps(self) -> dict[str, str]:
+        """For each predictor that can be missing, what is done where it is."""
+        evidence = self.evidence
+        required = evidence.study.analyses[self.analysis].require
+        dropped = required.of if required and required.needed == len(required.of) else ()
+
+        def treatment(name: str) -> str:
+            if name in dropped:
+                return "the row is left out"
+            return evidence.model.describe_missing(name) if name in evidence.in_model else "not in this model"
+
+        return {name: treatment(name) for name in evidence.predictors if evidence.is_value(name)}
+
+    @staticmethod
+    def missing(view: SiteView, predictor: str) -> ReleasedShare | None:
+        found = view.released.predictors.get(predictor)
+        if found is None:
+            return None
+        return _OPPOSITES[found.share] if isinstance(found.share, str) else round(1 - found.share, 12)
+
+    @cached_property
+    def overlaps(self) -> dict[str, list[str]]:
+        """Each reason that the study gives for looking into the time at risk, with this model's predictors for it."""
+        study, found = self.evidence.study, dict[str, list[str]]()
+        for name in self.evidence.model.predictors():
+            if (reason := getattr(study.predictors[name], "overlap_reason", None)) and study.leak_in(
+                self.analysis, name
+            ):
+                found.setdefault(reason, []).append(name)
+        return found
 
     def not_pooled(self, site: str) -> dict[str, list[str]]:
         """Each reason why the site is left out, with the measures that it touches."""

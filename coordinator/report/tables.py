@@ -12,6 +12,7 @@ from coordinator.report.words import verdict
 from coordinator.spreadsheets import csv_text
 from models.decisions import Alerts
 from models.summaries import f_key
+from study_packages.measures import HOSPITALS
 from study_packages.results import Statistic, Statistics
 
 Row = dict[str, Any]
@@ -53,7 +54,13 @@ def _pooled(section: Section) -> Row:
         for label, syntheses in groups.items()
     ]
     measures = {name: synthesis.to_written() for name, synthesis in comparison.syntheses.items()}
-    return _names(section) | {"verdict": verdict(comparison), **measures, "subgroups": subgroups}
+    hospitals = [{"measure": name} | synthesis.to_written() for name, synthesis in comparison.hospitals.items()]
+    return _names(section) | {
+        "verdict": verdict(comparison),
+        **measures,
+        "subgroups": subgroups,
+        "hospitals": hospitals,
+    }
 
 
 def _statistics(statistics: Statistics, events: int, beta: float) -> Row:
@@ -102,6 +109,8 @@ def _site(section: Section, site: str) -> Row:
 
 def _predictors(section: Section, view: SiteView) -> Row:
     found: Row = {name: item.to_written() for name, item in view.released.predictors.items()}
+    for name in found.keys() & section.gaps.keys():
+        found[name] |= {"missing": section.missing(view, name), "if_missing": section.gaps[name]}
     for name, factor in section.odds_factors.get(view.site, {}).items():
         found[name]["odds_factor"] = round(factor, 3)
     for name, item in view.model.associations.items():
@@ -148,6 +157,8 @@ def _pooled_rows(data: Row) -> Iterator[Row]:
         yield from rows(names | {"variable": None, "group": None}, item)
         for group in item["subgroups"]:
             yield from rows(names | {key: group[key] for key in ("variable", "group")}, group)
+        by_measure = {own["measure"]: own for own in item["hospitals"]}
+        yield from rows(names | {"variable": HOSPITALS, "group": "each"}, by_measure)
     for item in data["comparisons"]:
         yield from rows({"analysis": item["analysis"], "model": " minus ".join(item["models"])}, item)
 
@@ -158,7 +169,7 @@ def _curve_rows(sections: Sequence[Section]) -> Iterator[Row]:
         for site, view in section.comparison.views.items():
             alerts = Alerts.at_every_risk(view.table)
             curves = {"roc": alerts.roc(), "precision_recall": alerts.precision_recall()}
-            if section.evidence.model.is_probability:
+            if section.comparison.is_calibrated:
                 curves["net_benefit"] = thresholds, Alerts.at(view.table, thresholds).net_benefit()
             for name, points in curves.items():
                 own = {"site": site} | _names(section) | {"curve": name}

@@ -26,7 +26,7 @@ _LISTING = ".files"
 
 def write_report(network: Network, out: Path) -> Path:
     study, comparisons = network.package.study, compare(network)
-    sections, rivals = [Section(item) for item in comparisons], rivalries(comparisons)
+    sections, rivals = [Section(item) for item in comparisons], rivalries(study, comparisons)
     data = tables.results(network, sections, rivals)
     drawings = {name: drawn(draw, network.simulated) for name, draw in _figures(network, sections, rivals)}
     files: dict[str, str | bytes] = {

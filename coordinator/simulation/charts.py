@@ -24,7 +24,7 @@ _FIRST_INVENTED_CONCEPT = 2_100_000_000
 class _Batch:
     count: int
     columns: dict[str, Any]
-    purpose: str | None = None
+    purposes: frozenset[str] = frozenset()
 
 
 class Charts:
@@ -32,7 +32,7 @@ class Charts:
 
     def __init__(self, concept_sets: Mapping[str, ConceptSet]) -> None:
         self._batches: dict[str, list[_Batch]] = defaultdict(list)
-        self.purpose: str | None = None  # the predictor for which rows are being added
+        self.purposes: frozenset[str] = frozenset()  # the predictors for which rows are being added
         self._last_id = 0
         self._invented = itertools.count(_FIRST_INVENTED_CONCEPT)
         self._families: dict[object, list[int]] = {}
@@ -46,7 +46,7 @@ class Charts:
 
     def add(self, table: str, count: int, **columns: Any) -> None:
         """Each column is an array of `count` values, or one value for all."""
-        self._batches[table].append(_Batch(count, columns, self.purpose))
+        self._batches[table].append(_Batch(count, columns, self.purposes))
 
     def drop(self, table: str | None, chosen: Callable[[_Batch], Any]) -> None:
         """Remove rows from one table or all. `chosen` gives a flag for each row of a batch, or one for all."""
@@ -54,6 +54,12 @@ class Charts:
             kept = ~np.broadcast_to(chosen(batch), batch.count)
             batch.columns = {name: np.broadcast_to(values, batch.count)[kept] for name, values in batch.columns.items()}
             batch.count = int(kept.sum())
+
+    def change(self, predictor: str, column: str, changed: Callable[[Any], Any]) -> None:
+        """In the records that were proposed for a predictor."""
+        for batch in (batch for batches in self._batches.values() for batch in batches):
+            if predictor in batch.purposes and column in batch.columns:
+                batch.columns[column] = changed(batch.columns[column])
 
     def write(self, folder: Path, reads: Mapping[str, Sequence[str]]) -> None:
         folder.mkdir(exist_ok=True, parents=True)

@@ -1,7 +1,7 @@
 """Proposes records that would meet a definition. Whether they do is for the real compiler to say."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,8 +14,8 @@ from phenotypes.criteria import Demographic, Limit, Records
 from phenotypes.domains import DEMOGRAPHICS, DOMAINS, PERSON, Attribute
 from phenotypes.filters import Filter
 from phenotypes.logic import Logic, Scope, Tally, reduce
-from phenotypes.predictors import GENDERS
-from phenotypes.windows import Window
+from phenotypes.predictors import GENDERS, WindowPredictor
+from phenotypes.windows import DAY, HOUR, Window
 
 Option = TypeVar("Option")
 _LONGEST_REACH = 1_500  # days from an entry, where a window is open or very wide
@@ -32,14 +32,28 @@ class Spans:
     start: Wholes
     end: Wholes
     visit: Wholes
+    second: Wholes  # of the day on which it starts
+    end_second: Wholes
 
-    def __getitem__(self, chosen: Flags) -> "Spans":
-        return Spans(self.who[chosen], self.start[chosen], self.end[chosen], self.visit[chosen])
+    def __getitem__(self, chosen: Flags | Wholes) -> "Spans":
+        return Spans(**{name: values[chosen] for name, values in vars(self).items()})
+
+    def at(self, times: Wholes) -> "Spans":
+        """Moved to these seconds since 1970, with no length."""
+        day, second = np.divmod(times, DAY)
+        return replace(self, start=day, end=day, second=second, end_second=second)
+
+    @staticmethod
+    def joined(parts: Sequence["Spans"]) -> "Spans":
+        nothing = np.zeros(0, dtype=np.int64)
+        names = Spans.__dataclass_fields__
+        return Spans(**{name: np.concatenate([nothing, *(getattr(part, name) for part in parts)]) for name in names})
 
 
 class Proposer:
     def __init__(self, definitions: Definitions, charts: Charts, ages: Wholes, rng: np.random.Generator) -> None:
         self._named, self._charts, self._rng, count = definitions.criteria, charts, rng, len(ages)
+        self._clock = rng.spawn(1)[0]
         self.ages = ages  # at the person's entry
         self.traits = {
             "gender_concept_id": rng.choice(list(GENDERS.values()), count),
@@ -52,12 +66,13 @@ class Proposer:
 
     def spans_on(self, who: Wholes, start: Wholes, longest: int = 0) -> Spans:
         end = start + self._rng.integers(0, longest, len(who), endpoint=True)
-        return Spans(who, start, end, self._charts.new_ids(len(who)))
+        second, end_second = np.sort(self._clock.integers(1, DAY - 1, (2, len(who))), axis=0)
+        return Spans(who, start, end, self._charts.new_ids(len(who)), second, end_second)
 
-    def cohort(self, cohort: Cohort, who: Wholes, start: Wholes) -> list[Spans]:
+    def cohort(self, cohort: Cohort, wanted: Spans) -> list[Spans]:
         logics = [reduce(rule, self._named) for rule in cohort.rules if not isinstance(rule, Limit)]
         entries = []
-        for records, spans in self._shared_out(cohort.entry, self.spans_on(who, start, longest=3)):
+        for records, spans in self._shared_out(cohort.entry, wanted):
             for logic in logics:
                 spans = self._moved_to_fit(logic, spans)
             entries.append(self.records(records, spans, is_entry=True))
@@ -75,30 +90,49 @@ class Proposer:
         first = np.where(first_end <= last, np.maximum(first, first_end), first)
         spans = self.spans_on(around.who, self._rng.integers(first, last, endpoint=True), longest=3)
         end = np.maximum(spans.start, np.minimum(np.maximum(spans.end, first_end), last_end))
-        return Spans(spans.who, spans.start, end, around.visit if scope.same_visit else spans.visit)
+        return replace(spans, end=end, visit=around.visit if scope.same_visit else spans.visit)
 
-    def records(self, records: Records, spans: Spans, is_entry: bool = False) -> Spans:
+    def seen_by(self, predictor: WindowPredictor, rows: Spans) -> Spans:
+        """Spans in a predictor's window. Each of `rows` runs from an index time to the end of its entry."""
+        if predictor.under_way:
+            return rows
+        if not (hours := predictor.hours):
+            spans = self.within(Scope().narrowed(predictor), replace(rows, end=rows.start))
+            return replace(spans, second=np.where(spans.start == rows.start, (rows.second + 1) // 2, spans.second))
+        last = hours.last.offset if hours.last else 0
+        first = max(hours.first.offset if hours.first else last - 72, last - _LONGEST_REACH * 24)
+        offsets = self._clock.integers(first * HOUR, last * HOUR, len(rows.who), endpoint=True)
+        return rows.at(rows.start * DAY + rows.second + offsets)
+
+    def records(self, records: Records, spans: Spans, is_entry: bool = False, **columns: Any) -> Spans:
         """Add such records on about these dates, and return their own."""
-        domain, count, columns = DOMAINS[records.domain], len(spans.who), dict[str, Any]()
+        domain, count = DOMAINS[records.domain], len(spans.who)
         spans = self._dated(dict(records.filters), spans)
         for name, test in records.filters:
             columns |= self._attribute(name, domain.attributes[name], test, spans)
         if records.covering and records.covering.first:
             start = np.full(count, day_number(records.covering.first))
             end = np.full(count, day_number(records.covering.last or records.covering.first))
-            spans = Spans(spans.who, start, end, spans.visit)
+            spans = replace(spans, start=start, end=end)
         elif records.domain == "observation_period" and is_entry and self.shapes_persons:
             self.enters_on_period_start[spans.who] = True
         start = spans.start - (records.shift.start.offset if records.shift else 0)
         np.minimum.at(self.earliest, spans.who, np.minimum(start, spans.start))
         np.maximum.at(self.latest, spans.who, spans.end)
         columns |= {domain.record_id: self._charts.new_ids(count), "visit_occurrence_id": spans.visit}
-        columns |= {domain.person: spans.who + 1, domain.start: start}
+        columns |= {
+            domain.person: spans.who + 1,
+            domain.start: start,
+            f"{domain.start}time": start * DAY + spans.second,
+        }
         if domain.end:
             columns[domain.end] = start + spans.end - spans.start
+            columns[f"{domain.end}time"] = columns[domain.end] * DAY + spans.end_second
         for column, concept_set in ((domain.concept, records.concepts), (domain.source, records.source)):
             if column:
-                columns[column] = self._rng.choice(self._charts.pools[concept_set], count) if concept_set else 0
+                columns.setdefault(
+                    column, self._rng.choice(self._charts.pools[concept_set], count) if concept_set else 0
+                )
         if domain.only_rows:
             columns[domain.only_rows[0]] = domain.only_rows[1]
         if link := domain.concept_link:
@@ -107,7 +141,7 @@ class Proposer:
         if records.domain != "observation_period":
             self._charts.add(domain.table, count, **columns)
         if not domain.end:
-            spans = Spans(spans.who, spans.start, spans.start + 1, spans.visit)
+            spans = replace(spans, end=spans.start + 1)
         if records.where is not None:
             self._satisfy(reduce(records.where, self._named), spans)
         return spans
@@ -146,11 +180,13 @@ class Proposer:
         start, length = spans.start, spans.end - spans.start
         if "length" in filters:
             length = brought_within(length, filters["length"], self._charts, self._rng)
+        if "length_hours" in filters:
+            length = -(-brought_within(length * 24, filters["length_hours"], self._charts, self._rng) // 24)
         if "end_date" in filters:
             start = brought_within(start + length, filters["end_date"], self._charts, self._rng) - length
         if "start_date" in filters:
             start = brought_within(start, filters["start_date"], self._charts, self._rng)
-        return Spans(spans.who, start, start + length, spans.visit)
+        return replace(spans, start=start, end=start + length)
 
     def _attribute(self, name: str, attribute: Attribute, test: Filter, spans: Spans) -> dict[str, Any]:
         """The columns that make a record pass. What lies in another table is set there."""

@@ -1,32 +1,34 @@
 """Simulates one site: entries and predictors first, then outcomes for the rows that the study really selects."""
 
 import datetime
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import brentq
 
 from coordinator.simulation.charts import Charts
-from coordinator.simulation.proposals import Proposer
+from coordinator.simulation.measurements import Readings, rounds_during
+from coordinator.simulation.outcomes import Truth, outcome_times
+from coordinator.simulation.proposals import Proposer, Spans
 from coordinator.simulation.values import day_number
 from models.samples import Wholes
-from models.scoring import Floats, FrozenModel, expit, factors, logit
+from models.scoring import expit, logit
 from phenotypes import english
 from phenotypes.cohort_tables import emptying_rule, run_cohorts
+from phenotypes.criteria import Records
 from phenotypes.databases.opening import open_database
 from phenotypes.errors import InputError
-from phenotypes.extraction import Extract, Rows
-from phenotypes.logic import Scope
+from phenotypes.extraction import Extract
 from phenotypes.populations import Population
-from phenotypes.predictors import CohortPredictor, EventPredictor, RecordPredictor
+from phenotypes.predictors import CohortPredictor, EventPredictor, RecordPredictor, ValuePredictor
+from phenotypes.units import Conversion
 from study_packages.rehearsals import Fault, FaultKind, Rehearsal
 from study_packages.study import Study
 
 _USUAL_DATES = datetime.date(2018, 1, 1), datetime.date(2021, 12, 31)
-_USUAL_OUTCOME_RATES = 0.05, 0.5  # a model's own mean risk is brought within these, so that sites have outcomes
+_LONGEST_ENTRY, _LONGEST_STAY = 3, 7  # in days; a stay is an entry with many rows
+_HOSPITALS = 3
 _SHARE_LEAVING_EARLY = 0.05
 _MILD_VARIATION = 0.3
 # The sizes of the faults that can be planted.
@@ -67,11 +69,8 @@ def profiles(rehearsal: Rehearsal) -> list[Profile]:
 
 
 class SimulatedSite:
-    def __init__(
-        self, study: Study, rehearsal: Rehearsal, profile: Profile, folder: Path, intercepts: dict[str, float]
-    ) -> None:
-        """`intercepts` is shared by all sites and filled by the first, so that other patients mean other risks."""
-        self._intercepts = intercepts
+    def __init__(self, study: Study, rehearsal: Rehearsal, profile: Profile, folder: Path, truth: Truth) -> None:
+        self._truth = truth
         self._study, self._rehearsal, self._profile, self._folder = study, rehearsal, profile, folder
         self._rng = np.random.default_rng(profile.seed)
         self._charts = Charts(study.concept_sets)
@@ -81,12 +80,18 @@ class SimulatedSite:
                 ages > _OLDEST_AGE, self._rng.choice(np.append(ages[ages <= _OLDEST_AGE], _OLDEST_AGE), len(ages)), ages
             )
         self._proposer = Proposer(study, self._charts, ages.astype(np.int64), self._rng)
-        self._entry, self._exit, self._index = (np.zeros(profile.persons, dtype=np.int64) for _ in range(3))
+        self._entry, self._exit = (np.zeros(profile.persons, dtype=np.int64) for _ in range(2))
+        by_records: dict[Records, dict[str, ValuePredictor]] = {}
+        for name, item in study.predictors.items():
+            if isinstance(item, ValuePredictor):
+                by_records.setdefault(item.records(), {})[name] = item
+        self._readings = [Readings(predictors, rehearsal) for predictors in by_records.values()]
 
     def write(self, refuse_empty: bool) -> None:
-        self._propose_entries()
+        entries, stays = self._propose_entries()
         self._proposer.shapes_persons = False
-        self._propose_predictors()
+        self._propose_events(Spans.joined([entries, stays]))
+        self._propose_readings(entries, stays)
         self._add_persons(self._proposer.ages)
         self._add_periods()
         extraction = self._study.extraction()
@@ -106,9 +111,11 @@ class SimulatedSite:
 
     def _damage_records(self) -> None:
         """Outcomes follow from the patients as they are; these faults change only what the database says of them."""
-        if lost := self._planted("under-recording"):
+        if lost := set(self._planted("under-recording")):
+            # Where a person has many readings, losing most of them would still leave a value.
+            persons = self._rng.random(self._profile.persons + 1) < _SHARE_OF_RECORDS_LOST
             self._charts.drop(
-                None, lambda batch: batch.purpose in lost and self._rng.random(batch.count) < _SHARE_OF_RECORDS_LOST
+                None, lambda batch: bool(batch.purposes & lost) and persons[batch.columns.get("person_id", 0)]
             )
         if sets := [item for name in self._planted("vocabulary") for item in self._study.sets_of_predictor(name)]:
             members = np.concatenate([self._charts.pools[name] for name in sets])
@@ -120,49 +127,78 @@ class SimulatedSite:
                     & np.not_equal(batch.columns[ends[0]], batch.columns[ends[1]])
                 ),
             )
-        if self._planted("unit-mismatch"):
-            self._charts.drop("person", lambda _: True)
-            self._add_persons(self._proposer.ages * _MONTHS)
+        for name in self._planted("unit-mismatch"):
+            if readings := next((item for item in self._readings if name in item.predictors), None):
+                _, by = readings.other_unit() or (0, Conversion(times=1 / _MONTHS))
+                self._charts.change(name, "value_as_number", lambda values, by=by: (values - by.plus) / by.times)  # type: ignore[misc]
+            else:
+                self._charts.drop("person", lambda _: True)
+                self._add_persons(self._proposer.ages * _MONTHS)
 
-    def _propose_entries(self) -> None:
-        populations = self._study.populations()
-        assigned = self._rng.integers(len(populations), size=self._profile.persons)
+    def _propose_entries(self) -> tuple[Spans, Spans]:
+        """Those that give one row, from their index time on, and the stays."""
+        populations, proposer = self._study.populations(), self._proposer
+        analysed = np.array([item in map(Population.population, self._study.analyses.values()) for item in populations])
+        # Half of the persons are for the analyses, however many populations there are to train on.
+        weights = np.where(analysed, 1 / analysed.sum(), 1 / max((~analysed).sum(), 1))
+        assigned = self._rng.choice(len(populations), self._profile.persons, p=weights / weights.sum())
+        staying = {population.target for population in populations if population.every}
+        found: dict[bool, list[Spans]] = {False: [], True: []}
         for number, population in enumerate(populations):
-            who = np.flatnonzero(assigned == number)
+            who, stays = np.flatnonzero(assigned == number), population.target in staying
             start = self._rng.integers(*_index_dates(population), len(who), endpoint=True)
-            for spans in self._proposer.cohort(self._study.cohorts[population.target], who, start):
+            wanted = proposer.spans_on(who, start, _LONGEST_STAY if stays else _LONGEST_ENTRY)
+            for spans in proposer.cohort(self._study.cohorts[population.target], wanted):
                 self._entry[spans.who], self._exit[spans.who] = spans.start, spans.end
-                self._index[spans.who] = getattr(spans, population.index)
+                from_end = replace(spans, start=spans.end, second=spans.end_second)
+                found[stays].append(from_end if population.index == "end" else spans)
+        return Spans.joined(found[False]), Spans.joined(found[True])
 
-    def _propose_predictors(self) -> None:
+    def _propose_events(self, rows: Spans) -> None:
         events = {name: item for name, item in self._study.predictors.items() if isinstance(item, EventPredictor)}
-        with_age = np.exp(0.02 * (self._proposer.ages - self._rehearsal.mean_age))
+        with_age = np.exp(0.02 * (self._proposer.ages[rows.who] - self._rehearsal.mean_age))
         for name, predictor in events.items():
-            self._charts.purpose = name
+            self._charts.purposes = frozenset([name])
             usual = self._rehearsal.prevalence.get(name, min(0.12, 10 / len(events)))
             share = expit(logit(np.array(usual)) + np.log(with_age * self._profile.prevalence_factor))
-            who = np.flatnonzero(self._rng.random(len(share)) < share)
+            chosen = np.flatnonzero(self._rng.random(len(share)) < share)
             if predictor.take == "count":
-                who = np.repeat(who, 1 + self._rng.poisson(0.6, len(who)))
-            around = self._proposer.spans_on(who, self._index[who])
-            spans = self._proposer.within(Scope().narrowed(predictor), around)
+                chosen = np.repeat(chosen, 1 + self._rng.poisson(0.6, len(chosen)))
+            spans = self._proposer.seen_by(predictor, rows[chosen])
             if isinstance(predictor, RecordPredictor):
                 self._proposer.records(predictor, spans)
             elif isinstance(predictor, CohortPredictor):
-                self._proposer.cohort(self._study.cohorts[predictor.cohort], who, spans.start)
-        self._charts.purpose = None
+                self._proposer.cohort(self._study.cohorts[predictor.cohort], spans)
+        self._charts.purposes = frozenset()
+
+    def _propose_readings(self, entries: Spans, stays: Spans) -> None:
+        rounds = rounds_during(stays, self._rng)
+        for readings in self._readings:
+            self._charts.purposes = frozenset(readings.predictors)
+            readings.propose(self._proposer, Spans.joined([entries, stays]), rounds, self._rng)
+        self._charts.purposes = frozenset()
+        listed = (item.every for item in self._study.populations() if isinstance(item.every, tuple))
+        for records in dict.fromkeys(kinds[0] for kinds in listed):
+            self._proposer.records(records, rounds)
 
     def _add_persons(self, ages: Wholes) -> None:
-        year = self._entry.astype("datetime64[D]").astype("datetime64[Y]").astype(np.int64) + 1970
+        months = self._entry.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
         ids = np.arange(len(ages)) + 1
-        self._charts.add("person", len(ids), person_id=ids, year_of_birth=year - ages, **self._proposer.traits)
+        self._charts.add(
+            "person",
+            len(ids),
+            person_id=ids,
+            year_of_birth=months // 12 + 1970 - ages,
+            month_of_birth=1 + ids % np.where(ages == 0, months % 12 + 1, 12),
+            care_site_id=1 + ids % _HOSPITALS,
+            **self._proposer.traits,
+        )
 
     def _add_periods(self) -> None:
         study, proposer, count = self._study, self._proposer, self._profile.persons
         populations, cohorts = study.populations(), study.cohorts.values()
         before = max(*(item.washout for item in populations), *(item.observed_before for item in cohorts), 365)
-        horizons = (item.days.last.offset if item.days.last else 365 for item in populations)
-        after = max(*horizons, 0) + max(item.observed_after for item in cohorts)
+        after = max(*map(_horizon, populations), 0) + max(item.observed_after for item in cohorts)
         start = np.minimum(proposer.earliest, self._entry - before) - self._rng.integers(0, 1000, count)
         end = np.maximum(proposer.latest, self._exit + after) + self._rng.integers(0, 365, count)
         leaves_early = self._rng.random(count) < (
@@ -180,51 +216,23 @@ class SimulatedSite:
         )
 
     def _propose_outcomes(self, extract: Extract) -> None:
-        # Analyses may share rows and an outcome; each row's fate is drawn once.
+        # Analyses may share persons and an outcome; each one's fate is drawn once.
         drawn: dict[str, Wholes] = {}
-        for name, analysis in self._study.analyses.items():
-            rows = extract.rows[analysis.population()]
-            earlier = drawn.get(analysis.outcome, rows.row_id[:0])
-            drawn[analysis.outcome] = np.union1d(earlier, rows.row_id)
-            if not len(rows.row_id):
-                continue
-            risk = self._true_risk(name, rows)
-            last = analysis.days.last
-            horizon = last.offset - analysis.first_day.offset + 1 if last and last.anchor == "start" else 0
-            wait = (self._rng.random(len(risk)) * np.maximum(rows.days_at_risk, horizon)).astype(np.int64)
-            happens = (self._rng.random(len(risk)) < risk) & ~np.isin(rows.row_id, earlier) & (wait < rows.days_at_risk)
-            who = rows.person_id[happens] - 1
-            date = rows.index_date[happens].astype(np.int64) + analysis.first_day.offset + wait[happens]
-            if analysis.first_day.anchor == "end":
-                date += self._exit[who] - self._index[who]
-            self._proposer.cohort(self._study.cohorts[analysis.outcome], who, date)
-
-    def _true_risk(self, analysis: str, rows: Rows) -> Floats:
-        model = self._study.models[self._study.analyses[analysis].models[0]]
-
-        def sums(terms: dict[str, float]) -> Floats:
-            return FrozenModel(intercept=0.0, terms=terms).linear_predictor(rows.predictors, len(rows.row_id))
-
-        mean_risk = float(model.risk(rows.predictors, len(rows.row_id)).mean()) if model.is_probability else 0.1
-        rate = self._rehearsal.outcome_rate or float(np.clip(mean_risk, *_USUAL_OUTCOME_RATES))
-        terms = self._rehearsal.effects
-        if terms is None:
-            # A score's points have no scale of odds, so one SD of them is taken as one unit of log odds.
-            scale = 1 if model.is_probability else 1 / (float(sums(model.terms).std()) or 1)
-            terms = {term: weight * scale for term, weight in model.terms.items()}
-        if analysis not in self._intercepts:
-            own = sums(terms)
-            solved = brentq(lambda by: expit(own + by).mean() - rate, -own.max() - 50, -own.min() + 50)
-            self._intercepts[analysis] = solved
-        shift = self._intercepts[analysis]
-        reversed_ = set(self._planted("effect-differs"))
-        own = sums({term: -weight if reversed_ & set(factors(term)) else weight for term, weight in terms.items()})
         odds_factor = self._profile.outcome_odds_factor * (_ODDS_FACTOR if self._planted("outcome-rate") else 1)
-        return expit(own + shift + math.log(odds_factor))
+        for name, population in self._study.named_populations().items():
+            rows = extract.rows[population]
+            earlier = drawn.get(population.outcome, rows.person_id[:0])
+            drawn[population.outcome] = np.union1d(earlier, rows.person_id)
+            if len(rows.row_id):
+                risks = self._truth.risks(name, rows, self._planted("effect-differs"), odds_factor)
+                chosen, times = outcome_times(rows, risks * ~np.isin(rows.person_id, earlier), self._rng)
+                spans = self._proposer.spans_on(rows.person_id[chosen] - 1, times * 0).at(times)
+                lengths = self._rng.integers(0, _LONGEST_ENTRY, len(times), endpoint=True)
+                self._proposer.cohort(self._study.cohorts[population.outcome], replace(spans, end=spans.end + lengths))
 
     def _refuse_empty(self, extract: Extract, cohorts: list[str]) -> None:
-        for name, analysis in self._study.analyses.items():
-            passed = extract.rows[analysis.population()].entries.steps_passed
+        for name, analysis in self._study.named_populations().items():
+            passed = extract.rows[analysis].entries.steps_passed
             if len(passed) and passed.max() < len(analysis.steps()):
                 rule = english.step(analysis, analysis.steps()[passed.max()])
                 raise InputError(f"In the rehearsal, the analysis '{name}' has no row that passes the rule: {rule}.")
@@ -236,6 +244,13 @@ class SimulatedSite:
                     f"{emptying_rule(database, self._study, empty[0])}. It may contradict an earlier rule, or use a "
                     "concept set that excludes all that it includes; or else the simulator cannot make such records."
                 )
+
+
+def _horizon(population: Population) -> int:
+    """About how many days a row is followed for."""
+    if population.days:
+        return population.days.last.offset if population.days.last else 365
+    return population.hours.last.offset // 24 + 1 if population.hours and population.hours.last else 365
 
 
 def _index_dates(population: Population) -> tuple[int, int]:

@@ -21,7 +21,7 @@ EXPECTED: dict[ColumnKind, str] = {
 }
 UNREADABLE = re.compile(r"unreadable value in (\w+)\.(\w+)")
 _BLANKS = "('', 'NA', 'NULL', 'null', 'NaN', 'nan', '\\N')"
-_FLAGS = ("invalid_reason", "standard_concept")
+FLAGS = ("invalid_reason", "standard_concept")
 
 
 def converted(table: str, column: str, stored_name: str, stored_type: str) -> str:
@@ -37,7 +37,7 @@ def conversion(column: str, stored_name: str, stored_type: str) -> tuple[str, st
     kind, stored = column_kind(column), quoted_name(stored_name)
     text = f"trim(CAST({stored} AS VARCHAR))"
     if kind == "text":
-        if column in _FLAGS:
+        if column in FLAGS:
             return f"CASE WHEN {text} NOT IN {_BLANKS} THEN {text} END", None
         return f"nullif(CAST({stored} AS VARCHAR), '')", None
     if (kind, stored_type) in (("whole", "INTEGER"), ("whole", "BIGINT"), ("date", "DATE")):

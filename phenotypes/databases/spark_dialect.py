@@ -12,13 +12,12 @@ from sqlalchemy.sql.compiler import GenericTypeCompiler, IdentifierPreparer, SQL
 from sqlalchemy.sql.elements import ClauseList
 
 from phenotypes.databases.base import StoredColumns
-from phenotypes.databases.conversions import SQL_TYPES
+from phenotypes.databases.conversions import FLAGS, SQL_TYPES
 from phenotypes.sql.columns import ColumnKind, column_kind
 from phenotypes.sql.expressions import NumberWithin, Query, _AddDays, _DaysBetween
 
 _SQL_TYPES: dict[ColumnKind, str] = SQL_TYPES | {"text": "STRING"}
 _BLANKS = r"('', 'NA', 'NULL', 'null', 'NaN', 'nan', '\\N')"
-_FLAGS = ("invalid_reason", "standard_concept")
 _EXACT_BELOW = {"double": 2**53, "float": 2**24}
 
 
@@ -108,7 +107,7 @@ def converted(table: str, column: str, stored: StoredColumns) -> str:
 def _conversion(column: str, stored: str, stored_type: str) -> tuple[str, str | None]:
     """SQL for the value and, if it can be unreadable, for whether a null means that."""
     kind, text = column_kind(column), f"trim(CAST({stored} AS STRING))"
-    if column in _FLAGS:
+    if column in FLAGS:
         return f"CASE WHEN {text} NOT IN {_BLANKS} THEN {text} END", None
     if kind == "text":
         return f"nullif(CAST({stored} AS STRING), '')", None

@@ -15,6 +15,7 @@ from phenotypes.sql.intervals import merged
 from phenotypes.sql.persons import Persons
 from phenotypes.sql.plan import Plan
 from phenotypes.sql.rules import Judge, entry_columns
+from phenotypes.sql.times import TIMES, time_on
 
 _Steps = list[Logic | Limit]
 
@@ -26,10 +27,18 @@ class CohortCompiler:
         self.members = Members(self.plan, definitions.concept_sets)
         self.persons = Persons(self.plan)
         self.judge = Judge(self.plan, self.members, self.persons, definitions.criteria)
+        self._tables: dict[tuple[str, bool], sa.TableClause] = {}
 
-    def compile(self, names: Iterable[str]) -> dict[str, sa.TableClause]:
-        """A stage of (person_id, start_date, end_date) for each cohort."""
-        cohorts = {name: self._definitions.cohorts[name] for name in names}
+    def cohort(self, name: str, timed: bool = False) -> sa.TableClause:
+        return self.compile([name], timed)[name]
+
+    def compiled_names(self) -> list[str]:
+        return [name for name, _ in self._tables]
+
+    def compile(self, names: Iterable[str], timed: bool = False) -> dict[str, sa.TableClause]:
+        """A stage of (person_id, start_date, end_date) for each cohort, and if it is timed of both times too."""
+        names = list(names)
+        cohorts = {name: self._definitions.cohorts[name] for name in names if (name, timed) not in self._tables}
         steps = {name: self._steps(cohort) for name, cohort in cohorts.items()}
         # Cohorts that start from the same entries have their first criteria judged together.
         families: dict[object, list[str]] = {}
@@ -37,29 +46,34 @@ class CohortCompiler:
             judged_first = steps[name] and not isinstance(steps[name][0], Limit)
             start = (cohort.entry, cohort.observed_before, cohort.observed_after)
             families.setdefault(start if judged_first else name, []).append(name)
-        tables = {}
         for family in families.values():
             purpose = f"Building cohort {', '.join(family)}"
-            started = self._start(cohorts[family[0]], [steps[name] for name in family], purpose)
+            started = self._start(cohorts[family[0]], [steps[name] for name in family], timed, purpose)
             for name, (entries, remaining) in zip(family, started, strict=True):
-                tables[name] = self._finish(cohorts[name], entries, remaining, f"Building cohort {name}")
-        return tables
+                self._tables[name, timed] = self._finish(cohorts[name], entries, remaining, f"Building cohort {name}")
+        return {name: self._tables[name, timed] for name in names}
 
     def _steps(self, cohort: Cohort) -> _Steps:
         """The rules, with each run of criteria between two limits as one."""
         steps: _Steps = []
-        for _, run in itertools.groupby(cohort.rules, key=lambda rule: isinstance(rule, Limit)):
-            rules = list(run)
-            criteria = [reduce(rule, self._definitions.criteria) for rule in rules if not isinstance(rule, Limit)]
-            if criteria:
-                steps.append(all_of(criteria))
-            elif isinstance(rules[0], Limit) and not any(isinstance(step, Limit) for step in steps):
-                steps.append(rules[0])  # after one limit, a further one has nothing left to drop
+        for are_limits, run in itertools.groupby(cohort.rules, key=lambda rule: isinstance(rule, Limit)):
+            if not are_limits:
+                named = self._definitions.criteria
+                steps.append(all_of([reduce(rule, named) for rule in run if not isinstance(rule, Limit)]))
+                continue
+            for limit in run:
+                # After one entry per person is kept, a further limit has nothing left to drop.
+                if isinstance(limit, Limit) and not _leaves_one(steps):
+                    steps.append(limit)
         return steps
 
-    def _start(self, cohort: Cohort, family: list[_Steps], purpose: str) -> list[tuple[sa.FromClause, _Steps]]:
+    def _start(
+        self, cohort: Cohort, family: list[_Steps], timed: bool, purpose: str
+    ) -> list[tuple[sa.FromClause, _Steps]]:
         """For each member of a family: its entries after the shared work, and the steps that are left."""
         columns = entry_columns(step for steps in family for step in steps if not isinstance(step, Limit))
+        per_visit = any(isinstance(step, Limit) and step.per == "visit" for steps in family for step in steps)
+        columns = list(dict.fromkeys([*columns, *["visit_id"] * per_visit, *TIMES * timed]))
         first = [steps[0] for steps in family if steps and not isinstance(steps[0], Limit)]
         needed = witnesses(Between(tuple(first), 1, None))
         entries = stacked(
@@ -85,7 +99,7 @@ class CohortCompiler:
         if cohort.censor:
             entries = self.plan.stage("entries", purpose, sa.select(entries))
         query = self._intervals(cohort, entries)
-        if cohort.merge is not None and not any(isinstance(rule, Limit) for rule in cohort.rules):
+        if cohort.merge is not None and not _leaves_one(cohort.rules):
             query = merged(query.subquery(), cohort.merge)
         if cohort.clip:
             rows = query.subquery()
@@ -96,7 +110,13 @@ class CohortCompiler:
                 start = sa.case((start < first, first), else_=start)
             if cohort.clip.last:
                 end = capped(end, date_value(cohort.clip.last))
-            query = sa.select(rows.c.person_id, start.label("start_date"), end.label("end_date")).where(start <= end)
+            dates = start.label("start_date"), end.label("end_date")
+            query = sa.select(rows.c.person_id, *dates, *_times(rows)).where(start <= end)
+        if _times(entries):
+            # An exit, a censoring record or a clip may have moved a date away from its record's time.
+            row = query.subquery().c
+            times = (time_on(row[name.replace("time", "date")], row[name]).label(name) for name in TIMES)
+            query = sa.select(*row["person_id", "start_date", "end_date"], *times)
         return self.plan.stage("cohort", purpose, query)
 
     def _intervals(self, cohort: Cohort, entries: sa.FromClause) -> Query:
@@ -118,11 +138,11 @@ class CohortCompiler:
             stops = self._first_censoring(cohort.censor, entries)
             rows = rows.outerjoin(stops, (stops.c.person_id == entry.person_id) & (stops.c.start == entry.start_date))
             end = sa.func.coalesce(capped(end, stops.c.stop), stops.c.stop)
-        ended = sa.select(entry.person_id, entry.start_date, end.label("stop"), entry.period_end).select_from(rows)
-        row = ended.subquery().c
-        return sa.select(row.person_id, row.start_date, capped(row.stop, row.period_end).label("end_date")).where(
-            row.stop.is_not(None)
-        )
+        ended = sa.select(entry.person_id, entry.start_date, end.label("stop"), entry.period_end, *_times(entries))
+        stopped = ended.select_from(rows).subquery()
+        row = stopped.c
+        end_date = capped(row.stop, row.period_end).label("end_date")
+        return sa.select(row.person_id, row.start_date, end_date, *_times(stopped)).where(row.stop.is_not(None))
 
     def _drug_eras(self, exit: DrugEraExit) -> sa.Subquery:
         shift = {} if exit.days_supply is None else {"shift": {"end": exit.days_supply}}
@@ -144,11 +164,20 @@ class CohortCompiler:
         )
 
 
+def _times(rows: sa.FromClause) -> list[Value]:
+    return [rows.c[name] for name in TIMES if name in rows.c]
+
+
+def _leaves_one(steps: Iterable[object]) -> bool:
+    return any(isinstance(step, Limit) and step.per == "person" for step in steps)
+
+
 def _limited(entries: sa.FromClause, limit: Limit) -> sa.FromClause:
-    start = entries.c.start_date
+    start = entries.c["start_time" if _times(entries) else "start_date"]
+    keys = ("person_id", "visit_id") if limit.per == "visit" else ("person_id",)
     # Every other column breaks ties, the record id first, so that each run and database keeps the same entry.
-    others = [column.nulls_last() for column in entries.c if column.name not in ("person_id", "start_date")]
+    others = [column.nulls_last() for column in entries.c if column.name not in (*keys, "start_date", start.name)]
     order = [start if limit.keep == "first" else start.desc(), *others]
-    position = sa.func.row_number().over(partition_by=entries.c.person_id, order_by=order)
+    position = sa.func.row_number().over(partition_by=list(entries.c[keys]), order_by=order)
     ranked = sa.select(entries, position.label("position")).subquery()
     return sa.select(*(ranked.c[column.name] for column in entries.c)).where(ranked.c.position == whole(1)).subquery()

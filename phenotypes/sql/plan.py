@@ -6,8 +6,12 @@ from functools import cached_property
 
 import sqlalchemy as sa
 
-from phenotypes.sql.expressions import Query
+from phenotypes.domains import DOMAINS
+from phenotypes.sql.expressions import Query, whole
 from phenotypes.sql.stand_ins import Row, literal_table, recoded_table
+
+_OF_PERSONS = {"person": "person_id"} | {domain.table: domain.person for domain in DOMAINS.values()}
+PersonRanges = Sequence[tuple[int, int]]  # of ids, with both ends
 
 
 @dataclass
@@ -30,9 +34,12 @@ class Plan:
         self,
         stand_ins: Mapping[str, Sequence[Row]] | None = None,
         recoded: Mapping[str, Mapping[int, int]] | None = None,
+        persons: PersonRanges | None = None,
     ) -> None:
-        """`stand_ins` holds rows to read in place of some tables, and `recoded` concepts to replace in some columns."""
-        self._stand_ins, self._recoded = stand_ins or {}, recoded or {}
+        """`stand_ins` holds rows to read in place of some tables, `recoded` concepts to replace in some columns, and
+        `persons` the only ones to read.
+        """
+        self._stand_ins, self._recoded, self._persons = stand_ins or {}, recoded or {}, persons
         self.stages: list[Stage] = []
         self._columns: dict[str, set[str]] = {}
         self._required: set[str] = set()
@@ -46,7 +53,12 @@ class Plan:
         self._columns.setdefault(table, set()).update(columns)
         if not optional:
             self._required.add(table)
-        stored = sa.table(table, *map(sa.column, dict.fromkeys(columns)))
+        stored: sa.FromClause = sa.table(table, *map(sa.column, dict.fromkeys(columns)))
+        if self._persons and table in _OF_PERSONS:
+            person = sa.column(_OF_PERSONS[table], sa.BigInteger)
+            self._columns[table].add(person.name)
+            chosen = sa.or_(*(person.between(whole(low), whole(high)) for low, high in self._persons))
+            stored = sa.select(stored).where(chosen).subquery()
         return stored if self._recoded.keys().isdisjoint(columns) else recoded_table(stored, self._recoded)
 
     def growing_stage(self, kind: str, purpose: str, make_query: Callable[[], Query]) -> Stage:

@@ -14,6 +14,8 @@ from phenotypes.sql.expressions import Query, Value, add_days, age_on, among, da
 from phenotypes.sql.filters import passes
 from phenotypes.sql.persons import PERIOD, Persons
 from phenotypes.sql.plan import Plan, Stage
+from phenotypes.sql.times import add_seconds, end_of_day, has_time_of_day, time_on
+from phenotypes.windows import DAY, HOUR
 
 _OPEN_END = datetime.date(2099, 12, 31)
 _ABNORMAL_RESULTS = (4155142, 4155143)
@@ -30,15 +32,15 @@ class _Cut:
         self._stage = plan.growing_stage(domain.table, f"Reading {domain.table}", self._query)
         self._observed_ids: set[int] = set()
 
-    def rows(self, concept_set: str, columns: Sequence[str]) -> tuple[sa.TableClause, Value]:
-        set_id, stage = self._members.id_of(concept_set), self._stage
-        self._set_ids.add(set_id)
-        self._columns.update(name for name in columns if name not in PERIOD)
+    def rows(self, concept_sets: Sequence[str], columns: Sequence[str]) -> tuple[sa.TableClause, Value]:
+        set_ids, stage = sorted({self._members.id_of(name) for name in concept_sets}), self._stage
+        self._set_ids.update(set_ids)
+        self._columns.update(name for name in columns if name not in (*PERIOD, "set_id"))
         if PERIOD[0] in columns:
-            self._observed_ids.add(set_id)
+            self._observed_ids.update(set_ids)
             stage = self._observed_stage
-        table = stage.table(["set_id", *columns])
-        return table, table.c.set_id == whole(set_id)
+        table = stage.table(dict.fromkeys(["set_id", *columns]))
+        return table, among(table.c.set_id, set_ids)
 
     @cached_property
     def _observed_stage(self) -> Stage:
@@ -62,6 +64,25 @@ class _Cut:
         )
 
 
+class _TimedSince:
+    """For each concept of a charted table, the first date on which one of its records has a time of day."""
+
+    def __init__(self, plan: Plan, members: Members, domain: Domain) -> None:
+        self._plan, self._members, self._domain = plan, members, domain
+        self.of_every_concept = False
+        stage = plan.growing_stage("timed", f"Reading {domain.table}", self._query)
+        self.table = stage.table(["timed_concept", "timed_since"])
+
+    def _query(self) -> Query:
+        domain = self._domain
+        assert domain.concept
+        concept, date, time = self._plan.read(domain.table, domain.concept, domain.start, f"{domain.start}time").c
+        query = sa.select(concept.label("timed_concept"), sa.func.min(date).label("timed_since"))
+        if not self.of_every_concept:
+            query = query.where(concept.in_(sa.select(self._members.table.c.concept_id)))
+        return query.where(has_time_of_day(date, time)).group_by(concept)
+
+
 class _Record:
     """A record's attributes as expressions, noting which of the table's columns they take."""
 
@@ -69,7 +90,7 @@ class _Record:
         self._shift = records.shift
         self.domain = DOMAINS[records.domain]
         self.columns: dict[str, None] = {}
-        self.needs_birth_year = False
+        self.needs_birth_year = self.needs_timed_since = False
 
     def column(self, name: str | None) -> Value:
         assert name
@@ -86,18 +107,32 @@ class _Record:
             ends.append(date_value(_OPEN_END) if rule == "open" else add_days(start, 1))
         return sa.func.coalesce(*ends) if len(ends) > 1 else ends[0]
 
+    def _anchor(self, side: str) -> tuple[str, int]:
+        return (getattr(self._shift, side).anchor, getattr(self._shift, side).offset) if self._shift else (side, 0)
+
     def _date(self, side: str) -> Value:
-        anchor, offset = side, 0
-        if self._shift:
-            anchor, offset = getattr(self._shift, side).anchor, getattr(self._shift, side).offset
+        anchor, offset = self._anchor(side)
         return add_days(self.column(self.domain.start) if anchor == "start" else self._recorded_end, offset)
+
+    def _time(self, side: str) -> Value:
+        (anchor, offset), domain = self._anchor(side), self.domain
+        date = self.column(domain.start) if anchor == "start" else self._recorded_end
+        column = domain.start if anchor == "start" else domain.end
+        if not (column and domain.has_times):
+            return add_seconds(end_of_day(date), offset * DAY)
+        # The CDM writes an unknown time as midnight. Only earlier records say that it is real, so none is read ahead.
+        first_second = whole(1)
+        if domain.charted:
+            self.needs_timed_since = True
+            first_second = sa.case((sa.column("timed_since") < date, whole(0)), else_=whole(1))
+        return add_seconds(time_on(date, self.column(f"{column}time"), first_second), offset * DAY)
 
     def __getitem__(self, name: str) -> Value:
         domain = self.domain
         match name:
             case "person_id":
                 return self.column(domain.person)
-            case "period_start" | "period_end":
+            case "period_start" | "period_end" | "set_id":
                 return self.column(name)
             case "record_id" | "source":
                 return self.column(getattr(domain, name))
@@ -109,6 +144,10 @@ class _Record:
                 return self.column("visit_occurrence_id") if domain.has_visit else sa.cast(sa.null(), sa.BigInteger)
             case "start_date" | "end_date":
                 return self._date(name.removesuffix("_date"))
+            case "start_time" | "end_time":
+                return self._time(name.removesuffix("_time"))
+            case "length_hours":
+                return sa.cast(self["end_time"] - self["start_time"], sa.Double).op("/")(whole(HOUR))
             case "length":
                 return days_between(self["start_date"], self["end_date"])
             case "age" | "age_at_end":
@@ -127,9 +166,15 @@ class RecordReader:
     def __init__(self, plan: Plan, members: Members, persons: Persons) -> None:
         self._plan, self._members, self._persons = plan, members, persons
         self._cuts: dict[tuple[str, str], _Cut] = {}
+        self._timed_since: dict[str, _TimedSince] = {}
 
-    def select(self, records: Records, names: Sequence[str]) -> sa.Select[*tuple[object, ...]]:
-        """These attributes of the records. Their `where` is left to the caller."""
+    def select(
+        self, records: Records, names: Sequence[str], sets: Sequence[str] = ()
+    ) -> sa.Select[*tuple[object, ...]]:
+        """These attributes of the records. Their `where` is left to the caller.
+
+        With `sets`, they are the records of each of these concept sets in turn, which the attribute set_id tells apart.
+        """
         record = _Record(records)
         values = {name: record[name] for name in names}
         conditions, joins = [], list[tuple[sa.Subquery, Value]]()
@@ -154,7 +199,15 @@ class RecordReader:
             person = self._persons.table("year_of_birth").c
             born = sa.select(person.person_id.label("born"), person.year_of_birth.label("birth_year")).subquery()
             joins.append((born, born.c.born == record["person_id"]))
-        rows: sa.FromClause = self._matching(records, record)
+        concept = record["concept"] if record.needs_timed_since else None
+        rows: sa.FromClause = self._matching(records, record, sets, "start_time" in names)
+        if concept is not None:
+            table = record.domain.table
+            if table not in self._timed_since:
+                self._timed_since[table] = _TimedSince(self._plan, self._members, record.domain)
+            since = self._timed_since[table]
+            since.of_every_concept |= not (records.concepts or sets)
+            rows = rows.outerjoin(since.table, since.table.c.timed_concept == concept)
         for other, on in joins:
             rows = rows.join(other, on)
         return sa.select(*(values[name].label(name) for name in names)).select_from(rows).where(*conditions)
@@ -174,13 +227,14 @@ class RecordReader:
         own = (record["person_id"] if key == "person_id" else record.column(key) for key in link.keys)
         return other, sa.and_(*(theirs == ours for theirs, ours in zip(other.c, own, strict=True)))
 
-    def _matching(self, records: Records, record: _Record) -> sa.Subquery:
+    def _matching(self, records: Records, record: _Record, sets: Sequence[str], by_time: bool) -> sa.Subquery:
         """The columns noted so far, of the records that have the concepts, or of each person's first such record."""
         domain = record.domain
         if records.first:
-            order = [record.column(domain.start), record["record_id"]]
+            times = [record.column(f"{domain.start}time").nulls_last()] if by_time and domain.has_times else []
+            order = [record.column(domain.start), *times, record["record_id"]]
             rank = sa.func.row_number().over(partition_by=record["person_id"], order_by=order)
-        wanted = [(records.concepts, domain.concept), (records.source, domain.source)]
+        wanted = [(sets[0] if sets else records.concepts, domain.concept), (records.source, domain.source)]
         tests = [(name, column) for name, column in wanted if name and column]
         cut_by = tests.pop(0) if tests and not domain.read_in_place else None
         conditions = [self._members.contains(name, record.column(column)) for name, column in tests]
@@ -189,7 +243,7 @@ class RecordReader:
         columns = list(record.columns)
         table: sa.FromClause
         if cut_by:
-            table, in_set = self._cut(domain, cut_by[1]).rows(cut_by[0], columns)
+            table, in_set = self._cut(domain, cut_by[1]).rows(sets or [cut_by[0]], columns)
             conditions.append(in_set)
         else:
             table = self._whole_table(domain, columns)

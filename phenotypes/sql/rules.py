@@ -26,13 +26,13 @@ def entry_columns(logics: Iterable[Logic]) -> list[str]:
 class Judge:
     def __init__(self, plan: Plan, members: Members, persons: Persons, named: Mapping[str, Criterion]) -> None:
         self._plan, self._members, self._persons, self._named = plan, members, persons, named
-        self._reader = RecordReader(plan, members, persons)
+        self.reader = RecordReader(plan, members, persons)
         self._judged: dict[tuple[Records, tuple[str, ...]], sa.TableClause] = {}
 
     def select(self, records: Records, names: Sequence[str]) -> sa.Select[*tuple[object, ...]]:
         """These attributes of the records, whose `where` holds."""
         if records.where is None:
-            return self._reader.select(records, names)
+            return self.reader.select(records, names)
         logic = reduce(records.where, self._named)
         columns = tuple(dict.fromkeys([*entry_columns([logic]), *(name for name in names if name not in PERIOD)]))
         if (records, columns) not in self._judged:
@@ -48,8 +48,8 @@ class Judge:
 
     def _observed(self, records: Records, names: Sequence[str], needed: list[Tally] | None) -> sa.Subquery:
         if needed and DOMAINS[records.domain].read_in_place:
-            return self._persons.observed(self._near(self._reader.select(records, names).subquery(), needed))
-        return self._reader.observed(records, names)
+            return self._persons.observed(self._near(self.reader.select(records, names).subquery(), needed))
+        return self.reader.observed(records, names)
 
     def _near(self, entries: sa.FromClause, tallies: Iterable[Tally]) -> sa.Subquery:
         """The entries that have a record of one of these tallies in reach: a cheap first cut of very many."""

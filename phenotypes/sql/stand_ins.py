@@ -35,7 +35,7 @@ def _literal(name: str, row: Row) -> Value:
     return sa.cast(written, _TYPES[column_kind(name)])
 
 
-def recoded_table(table: sa.TableClause, concepts: Mapping[str, Mapping[int, int]]) -> sa.Subquery:
+def recoded_table(table: sa.FromClause, concepts: Mapping[str, Mapping[int, int]]) -> sa.Subquery:
     """`concepts` holds, by column, what takes the place of some of its values."""
     values = (
         sa.case(*((whole(old), whole(new)) for old, new in concepts[column.name].items()), value=column, else_=column)

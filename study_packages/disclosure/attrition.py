@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from models.samples import Wholes
-from phenotypes.extraction import Entries
 from phenotypes.populations import Step
+from phenotypes.rows import Entries
 from study_packages.disclosure.pieces import merge
 from study_packages.disclosure.policy import Policy
 from study_packages.results import AttritionLine

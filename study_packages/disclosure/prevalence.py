@@ -9,6 +9,7 @@ import numpy as np
 
 from models.samples import Flags, Wholes
 from models.scoring import Floats
+from phenotypes.rows import PredictorValues
 from study_packages.disclosure.policy import Policy, significant
 from study_packages.results import Prevalence, ReleasedShare
 
@@ -36,12 +37,15 @@ class Shares:
     risks: Sequence[Floats] = ()  # of every model that has a released table on these rows
     levels: Sequence[Wholes] = ()  # of every subgroup variable
 
-    def prevalence(self, values: Floats) -> Prevalence:
-        holders = values != 0
-        if not has_many_values(values) or not self.policy.covers(self.person[holders]):
-            return Prevalence(share=self.share(holders))
-        mean, sd = significant(values.mean(), 2), significant(values.std(ddof=1), 2)
-        return Prevalence(share=self.share(holders), mean=mean, sd=sd)
+    def prevalence(self, predictors: PredictorValues, name: str, is_value: bool) -> Prevalence:
+        """The holders of a value are the rows in which it is not missing."""
+        values = predictors[name]
+        holders = ~np.isnan(values) if is_value else values != 0
+        fields: dict[str, Any] = {kind: self.share(flags) for kind, flags in predictors.discarded(name).items()}
+        person, values = (self.person[holders], values[holders]) if is_value else (self.person, values)
+        if has_many_values(values) and self.policy.covers(person[values != 0]):
+            fields |= {"mean": significant(values.mean(), 2), "sd": significant(values.std(ddof=1), 2)}
+        return Prevalence(share=self.share(holders), **fields)
 
     def share(self, holders: Flags) -> ReleasedShare:
         grid = grid_points(self.n, self.policy.min_cell)

@@ -1,14 +1,14 @@
 """Builds the analyses of a result. Every number that leaves a site passes through here."""
 
-from collections.abc import Collection, Mapping
-from itertools import combinations
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from models import metrics
 from models.samples import Wholes
+from phenotypes.predictors import can_be_missing
 from phenotypes.vocabulary import Resolution
-from study_packages.disclosure.associations import released_association, sides_are_allowed
+from study_packages.disclosure.associations import filled, released_association, sides_are_allowed
 from study_packages.disclosure.attrition import released_attrition
 from study_packages.disclosure.blocks import block_table
 from study_packages.disclosure.coarseness import coarse_measures
@@ -71,6 +71,8 @@ class _Analysis:
         self._study, self._name, self._policy, self._wanted = study, name, policy, wanted
         self._scored, self._rows, self._totals = scored[name], scored[name].rows, totals[name]
         self._populations = [(scored[other].rows.row_id, totals[other].n) for other in (name, *totals)]
+        of_persons = (other for other in totals if study.analyses[other].per == "person")
+        self._of_persons = [(scored[other].rows.person_id, totals[other].n) for other in of_persons]
         same_rows = (scored[other] for other in totals if np.array_equal(scored[other].rows.row_id, self._rows.row_id))
         self._risks = [risk for other in same_rows for risk in other.risks.values()]
         self._groupings = {key: grouping for key, grouping in self._scored.groupings.items() if key in wanted}
@@ -89,9 +91,9 @@ class _Analysis:
             status="released",
             n=totals.n,
             events=totals.cases,
-            persons=_persons(rows.person_id, policy),
+            persons=released_persons(rows.person_id, policy, self._of_persons),
             attrition=released_attrition(rows.entries, study.analyses[self._name].steps(), self._populations, policy),
-            predictors={name: shares.prevalence(rows.predictors[name]) for name in described},
+            predictors={name: shares.prevalence(rows.predictors, name, self._is_value(name)) for name in described},
             short_follow_up=self._short_follow_up(shares) if "follow_up" in self._wanted else None,
             models={model: self._model(model) for model in self._tables},
             subgroups={
@@ -106,7 +108,7 @@ class _Analysis:
         associated = study.associated_predictors(self._name, model) if "associations" in self._wanted else []
         return ModelResult(
             statistics=released_statistics(
-                sample, table, totals, self._policy, study.measures, study.uncalibrated(model)
+                sample, table, totals, self._policy, study.measures, study.uncalibrated(self._rows.population, model)
             ),
             blocks=table.blocks,
             too_coarse=tuple(coarse_measures(table, self._policy, level) for level in study.thresholds(model)),
@@ -117,9 +119,13 @@ class _Analysis:
         if model not in self._on_exact_rows:
             return Statistic(reason="few_levels")
         values = self._rows.predictors[predictor]
-        if not sides_are_allowed(values, self._rows, self._totals, self._policy):
+        values = filled(values) if self._is_value(predictor) else values
+        if not sides_are_allowed(values, self._is_value(predictor), self._rows, self._totals, self._policy):
             return Statistic(reason="too_few")
         return released_association(self._scored.samples[model], values, self._totals)
+
+    def _is_value(self, predictor: str) -> bool:
+        return can_be_missing(self._study.predictors[predictor])
 
     def _short_follow_up(self, of_all: Shares) -> ReleasedShare:
         others = ~self._rows.outcome
@@ -129,14 +135,17 @@ class _Analysis:
 
     def _comparisons(self) -> tuple[PairedError, ...]:
         samples = {model: self._scored.samples[model].weighted_to(*self._totals) for model in self._on_exact_rows}
-        errors = (
-            (pair, metrics.auroc_difference(*map(samples.__getitem__, pair)).se) for pair in combinations(samples, 2)
-        )
+        pairs = (pair for pair in self._study.model_pairs(self._name) if samples.keys() >= set(pair))
+        errors = ((pair, metrics.auroc_difference(*map(samples.__getitem__, pair)).se) for pair in pairs)
         return tuple(PairedError(models=pair, se=significant(se, 2)) for pair, se in errors if se is not None)
 
 
-def _persons(ordered: Wholes, policy: Policy) -> int | None:
-    """Where few persons repeat, their number would be n rounded in a second way, or would count those few."""
-    repeats = ordered[1:][ordered[1:] == ordered[:-1]]
-    shown = policy.round(len(ordered) - len(repeats))
+def released_persons(ordered: Wholes, policy: Policy, counted: Sequence[tuple[Wholes, int]] = ()) -> int | None:
+    """Where few persons repeat, their number would be n rounded in a second way, or would count those few.
+
+    `counted` holds the persons and the n of analyses per person, which is repeated for the same reason.
+    """
+    is_repeat = np.append(False, ordered[1:] == ordered[:-1])
+    repeats, persons = ordered[is_repeat], ordered[~is_repeat]
+    shown = next((n for others, n in counted if np.array_equal(persons, others)), policy.round(len(persons)))
     return shown if policy.covers(repeats) and shown >= policy.min_cell else None

@@ -27,7 +27,9 @@ def released_pieces(
     for levels, counts in pieces:
         chosen, models = grouping.rows_of(levels), {}
         for name, sample in scored.samples.items():
-            reason: Reason | None = "not_applicable" if by_outcome_time else study.uncalibrated(name)
+            reason: Reason | None = (
+                "not_applicable" if by_outcome_time else study.uncalibrated(scored.rows.population, name)
+            )
             models[name] = _statistics(study, sample.part(chosen), tables[name], counts, reason, policy)
         labels = tuple(grouping.labels[level] for level in levels)
         released.append(Piece(levels=labels, n=counts.n, events=counts.cases, models=models))
@@ -53,8 +55,8 @@ def _restates_the_table(sample: Sample, grouping: Grouping) -> bool:
     rows = sample.rows
     assert rows
     level = grouping.level[rows.position]
-    risks = (rows.level[level == own] for own in range(len(grouping.labels)))
-    ranges = sorted((held[0], held[-1]) for held in risks if len(held))
+    risks = (rows.level[level == own] for own in grouping.levels_held())
+    ranges = sorted((held[0], held[-1]) for held in risks)
     return all(highest < lowest for (_, highest), (lowest, _) in pairwise(ranges))
 
 

@@ -144,8 +144,9 @@ def test_the_bundled_studies_keep_to_each_servers_limits(vendor, name, whole):
     check(vendor, extraction.plan, extraction.queries, (True, False) if whole else (True,))
 
 
-def test_the_self_test_and_the_survey_keep_to_each_servers_limits(vendor):
-    miniature = miniature_extraction()
+@pytest.mark.parametrize("timed", [False, True])
+def test_the_self_test_and_the_survey_keep_to_each_servers_limits(vendor, timed):
+    miniature = miniature_extraction(timed)
     check(vendor, miniature.plan, miniature.queries)
     local = LocalData(holds_no=["measurement"], concept_map={"visit": {8870: 9201}})
     extraction = read_study("c19").study.extraction(local)
@@ -406,7 +407,7 @@ def loaded(postgres, tmp_path):
 @pytest.mark.parametrize("role", ["analyst", "reader"])
 def test_the_self_test_passes_and_leaves_room_for_the_next_plan(stand_in, loaded, role):
     with stand_in(loaded, role) as database:
-        self_test(database)
+        self_test(database, with_times=True)
         assert len(read_births(database)["year_of_birth"])
 
 

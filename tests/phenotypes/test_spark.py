@@ -226,7 +226,7 @@ class TestOnOneDriver:
         [row] = cohorts(AsDatabricks(session, clinic.write()), written)["it"]
         assert row["cohort_start_date"] == DAY_0
         if whole:
-            self_test(AsDatabricks(session, tmp_path))
+            self_test(AsDatabricks(session, tmp_path), with_times=True)
 
     @pytest.mark.parametrize(
         ("column", "value"),

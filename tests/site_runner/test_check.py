@@ -46,7 +46,7 @@ def test_check_counts_what_is_dirty_and_writes_nothing(coordinator, clinic):
         assert count in told
     assert "condition_occurrence: 3 with the study's concepts lie outside observation" in said
     assert "drug_exposure: 1 (0.2%) have concept 0" in said
-    assert "lab: 2 in unit 5, 1 without a unit, 1 in unit 6. Values are not converted" in said
+    assert "lab: 2 in unit 5, 1 without a unit, 1 in unit 6. Check that the study converts" in said
     assert "Persons are observed from 2017-04-06 to 2022-09-27" in said
     assert f"main: 600 rows of 600 entries, {site.exact()['main']['events']} with the outcome." in said
 
@@ -166,3 +166,22 @@ analyses:
     assert mapped.exact()["main"]["n"] == 270
     assert "WHEN 8870 THEN 9201" in mapped("inspect", coordinator.build(study), "--sql").ok().out
     assert (result["mapped_kinds"], result["mapped_sets"]) == (["visit"], ["stay"])
+
+
+def test_a_map_may_be_a_table(coordinator, clinic, tmp_path):
+    (tmp_path / "map.csv").write_text("Our map\n\nKind;Local;Study;Note\nVisit;8870;9201;ER\nunit;6;5;\n")
+    site = coordinator.site("North", clinic.write(), "--map", tmp_path / "map.csv", "--map", "visit:1=2")
+    expected = {"visit": {"8870": 9201, "1": 2}, "unit": {"6": 5}}
+    assert json.loads((site.home / "settings.json").read_text())["concept_map"] == expected
+
+
+@pytest.mark.parametrize("on_server", [False, True])
+def test_check_reads_a_sample_of_a_large_site(coordinator, clinic, postgres, monkeypatch, on_server):
+    monkeypatch.setattr("site_runner.checking.SAMPLE_SIZE", 200)
+    database = postgres.url(postgres.load(clinic.write()), "reader") if on_server else clinic.write()
+    site, package = coordinator.site("North", database), coordinator.build(STUDY)
+    said = words(site("check", package))
+    assert "a sample, 200 of 600 persons" in said
+    assert "main: 200 rows of 200 entries" in said
+    assert "about 600 rows" in said
+    assert "main: 600 rows of 600 entries" in words(site("check", package, "--all"))

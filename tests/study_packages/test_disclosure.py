@@ -5,7 +5,7 @@ from models.decisions import Alerts
 from models.samples import Sample
 from models.scoring import expit
 from models.summaries import summary
-from phenotypes.extraction import Entries
+from phenotypes.rows import DenseColumn, Entries, PredictorValues
 from study_packages.disclosure.attrition import released_attrition
 from study_packages.disclosure.blocks import Levels, block_table
 from study_packages.disclosure.coarseness import coarse_measures
@@ -127,17 +127,27 @@ def test_rounded_attrition_repeats_the_n_of_any_analysis_with_the_same_rows():
 )
 def test_a_prevalence_lies_on_a_grid(n, holders, share):
     values, risk = (np.arange(n) < holders) * 1.0, np.arange(n) % 7 / 7
-    assert Shares(np.arange(n), n, EXACT, [risk]).prevalence(values).to_written() == {"share": share}
+    assert Shares(np.arange(n), n, EXACT, [risk]).prevalence(*named(values)).to_written() == {"share": share}
+
+
+def named(values, is_value=False):
+    return PredictorValues({"it": DenseColumn(values)}, np.arange(len(values))), "it", is_value
+
+
+def test_a_value_has_a_mean_only_over_enough_persons():
+    values = np.where(np.arange(420) < 100, np.arange(420) + 0.5, np.nan)
+    assert Shares(np.arange(420), 420, EXACT).prevalence(*named(values, True)).mean == 50
+    assert Shares(np.arange(420) // 10, 420, EXACT).prevalence(*named(values, True)).to_written() == {"share": "few"}
 
 
 def test_a_prevalence_that_restates_a_range_of_risk_is_withheld():
     values = (np.arange(220) < 60) * 1.0
-    assert Shares(np.arange(220), 220, EXACT, [values / 2]).prevalence(values).share == "withheld"
+    assert Shares(np.arange(220), 220, EXACT, [values / 2]).prevalence(*named(values)).share == "withheld"
 
 
 def test_only_a_predictor_with_many_values_gets_a_mean():
     def mean(distinct):
-        return Shares(np.arange(420), 420, EXACT).prevalence(np.arange(420.0) % distinct).mean
+        return Shares(np.arange(420), 420, EXACT).prevalence(*named(np.arange(420.0) % distinct)).mean
 
     assert (mean(20), mean(21)) == (None, 10)
 

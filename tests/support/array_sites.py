@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from phenotypes.extraction import Entries, Rows
+from phenotypes.rows import DenseColumn, Entries, PredictorValues, Rows
 from study_packages.disclosure.policy import Policy
 from study_packages.disclosure.release import release
 from study_packages.evaluation import score
@@ -25,13 +25,17 @@ def rows_of(population, outcome, predictors, person=None, steps_passed=None, row
         entries=Entries(row_id, person, passed),
         row_id=row_id[kept],
         person_id=person[kept],
-        index_date=columns.pop("index_date", np.full(count, np.datetime64("2020-01-01")))[kept],
+        population=population,
+        index_time=columns.pop("index_date", np.full(count, np.datetime64("2020-01-01")))[kept].astype(int) * 86_400,
         outcome=outcome[kept],
-        outcome_days=outcome[kept].astype(int),
-        outcome_day=columns.pop("outcome_day", outcome.astype(int))[kept],
-        days_at_risk=np.full(kept.sum(), 30),
+        outcome_count=outcome[kept].astype(int),
+        outcome_offset=columns.pop("outcome_day", outcome.astype(int))[kept],
+        first_at_risk=np.full(kept.sum(), 1),
+        last_at_risk=np.full(kept.sum(), 30),
         cut_short=columns.pop("cut_short", np.zeros(count, bool))[kept],
-        predictors={name: values[kept].astype(float) for name, values in predictors.items()},
+        predictors=PredictorValues(
+            {name: DenseColumn(values) for name, values in predictors.items()}, np.flatnonzero(kept)
+        ),
         traits={name: values[kept] for name, values in columns.items()},
     )
 

@@ -3,6 +3,7 @@
 PROGRAM = "becomes facts of the integer program, in auditor.py"
 SEARCH = "must come out the same for a second data set, in score_search.py"
 BOTH = f"{PROGRAM}, and {SEARCH}"
+SHARES = "is a share of rows on the same grid and by the same code as `share`, which the program attacks"
 RULES = "tells the auditor which rules apply; it comes from the study and the site's settings"
 PARTS = "only holds parts that are listed here"
 NO_PATIENTS = "does not depend on any patient's data"
@@ -24,7 +25,7 @@ FIELDS = {
         "attrition predictors models subgroups comparisons": PARTS,
     },
     "AttritionLine": {"steps rows": PROGRAM},
-    "Prevalence": {"share": PROGRAM, "mean sd": NOT_ATTACKED},
+    "Prevalence": {"share": PROGRAM, "unconvertible implausible": SHARES, "mean sd": NOT_ATTACKED},
     "ModelResult": {"statistics blocks": PARTS, "too_coarse associations": SEARCH},
     "Block": {"group cases non_cases": BOTH, "mean_risk": SEARCH},
     "Statistics": {

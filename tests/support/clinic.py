@@ -16,7 +16,14 @@ from phenotypes.sql.columns import column_kind
 from study_packages.study import Study
 
 DAY_0 = datetime.date(2020, 1, 1)
-_TYPES = {"whole": pa.int64(), "date": pa.date32(), "number": pa.float64(), "text": pa.string()}
+_HOUR_0 = datetime.datetime(2020, 1, 1)
+_TYPES = {
+    "whole": pa.int64(),
+    "date": pa.date32(),
+    "time": pa.timestamp("s"),
+    "number": pa.float64(),
+    "text": pa.string(),
+}
 _COLUMNS = {
     "person": "person_id year_of_birth gender_concept_id race_concept_id ethnicity_concept_id",
     "concept": "concept_id vocabulary_id concept_code standard_concept invalid_reason",
@@ -52,6 +59,10 @@ def day_of(dates):
     return (dates.astype("datetime64[D]") - np.datetime64(DAY_0)).astype(int).tolist()
 
 
+def hour_of(times):
+    return ((times - np.datetime64(_HOUR_0, "s").astype(int)) / 3600).round(2).tolist()
+
+
 class Clinic:
     def __init__(self, folder):
         self.folder, self.tables = folder, defaultdict(list)
@@ -77,6 +88,16 @@ class Clinic:
         own |= {item.column: None for item in kind.attributes.values() if not item.link}
         return self.add(kind.table, **{name: value for name, value in own.items() if name} | columns)
 
+    def timed(self, domain, person_id, concept, start, end=None, /, **columns):
+        """A record whose start and end are hours from the start of day 0."""
+        kind = DOMAINS[domain]
+        hours = {f"{name}time": hour for name, hour in ((kind.start, start), (kind.end, end)) if name}
+        days = (None if hour is None else int(hour // 24) for hour in (start, end))
+        return self.record(domain, person_id, concept, *days, **hours | columns)
+
+    def value(self, person_id, concept, hour, value, unit=None):
+        return self.timed("measurement", person_id, concept, hour, value_as_number=value, unit_concept_id=unit)
+
     def add(self, table, **row):
         self.tables[table].append(row)
         return self
@@ -99,14 +120,21 @@ class Clinic:
         return [(person, (start - DAY_0).days, (end - DAY_0).days) for _, person, start, end in rows]
 
     def rows(self, study):
-        study = Study.model_validate(plain(study) if isinstance(study, str) else study)
-        with open_database(str(self.write())) as database:
-            return study.extraction().run(database).rows[study.populations()[0]]
+        return rows_in(self.write(), study)
+
+
+def rows_in(database, study):
+    """Of the study's first analysis."""
+    study = Study.model_validate(plain(study) if isinstance(study, str) else study)
+    with open_database(str(database)) as opened:
+        return study.rows_of(next(iter(study.analyses)), study.extraction().run(opened).rows[study.populations()[0]])
 
 
 def _column(name, values):
     if column_kind(name) == "date":
         values = [None if day is None else DAY_0 + datetime.timedelta(day) for day in values]
+    if column_kind(name) == "time":
+        values = [None if hour is None else _HOUR_0 + datetime.timedelta(hours=hour) for hour in values]
     return pa.array(values, _TYPES[column_kind(name)])
 
 

@@ -1,0 +1,89 @@
+"""Compiles the moments at which a population is scored, and the one numbered list of them that all analyses share."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from phenotypes.criteria import Records
+from phenotypes.populations import Population
+from phenotypes.sql.cohorts import CohortCompiler
+from phenotypes.sql.expressions import Query, add_days, days_between, one_if, stacked, whole, whole_number_rows
+from phenotypes.sql.times import earliest, end_of_day
+
+# Three rounds of this many reach 125,000 days, and compare each stay with only a few numbers.
+_STEPS = 50
+
+
+class IndexRows:
+    def __init__(
+        self, compiler: CohortCompiler, populations: Sequence[Population], needs_age: bool, with_times: bool
+    ) -> None:
+        self._compiler, self.with_times = compiler, with_times
+        self._moments: dict[object, sa.FromClause] = {}
+        self.key = ("person_id", "start_date", *["start_time"] * with_times)
+        listed = [sa.select(*moments.c[self.key]) for moments in dict.fromkeys(map(self.moments, populations))]
+        rows = sa.select(stacked(listed).subquery()).distinct().subquery()
+        periods, person = compiler.persons.periods, compiler.persons.table(*["year_of_birth"] * needs_age)
+        known = periods.c.person_id.is_not(None) & person.c["year_of_birth" if needs_age else "person_id"].is_not(None)
+        query = sa.select(
+            (sa.func.row_number().over(order_by=list(rows.c)) - whole(1)).label("row_id"),
+            rows,
+            rows.c.start_date.label("end_date"),
+            *compiler.persons.period_columns(),
+            one_if(known).label("known"),
+        ).select_from(
+            rows.outerjoin(periods, compiler.persons.period_holds(rows.c.person_id, rows.c.start_date)).outerjoin(
+                person, person.c.person_id == rows.c.person_id
+            )
+        )
+        # Each person and moment once, numbered from 0 in that order, with its observation period.
+        self.table = compiler.plan.stage("index_rows", "Listing index rows", query)
+
+    def moments(self, population: Population) -> sa.FromClause:
+        """The index date of each row, with when its entry began and ends. Timed ones have the times as well."""
+        key = population.target, population.index, population.every, population.is_timed
+        if key not in self._moments:
+            self._moments[key] = self._listed(population)
+        return self._moments[key]
+
+    def _listed(self, population: Population) -> sa.FromClause:
+        every, is_timed = population.every, population.is_timed
+        target = self._compiler.cohort(population.target, is_timed).c
+        kinds = ("date", "time") if is_timed else ("date",)
+        began = earliest(target.start_date, target.start_time) if is_timed else target.start_date
+        moments: sa.FromClause = sa.select(
+            target.person_id,
+            *(target[f"{population.index}_{kind}"].label(f"start_{kind}") for kind in kinds),
+            began.label("began"),
+            *(target[f"end_{kind}"] for kind in kinds),
+        ).subquery()
+        if every:
+            found = self._days(moments) if every == "day" else self._record_times(moments, every)
+            moments = self._compiler.plan.stage("moments", "Listing index rows", _once_each(found))
+        if self.with_times and "start_time" not in moments.c:
+            moments = sa.select(moments, end_of_day(moments.c.start_date).label("start_time")).subquery()
+        return moments
+
+    def _days(self, stays: sa.FromClause) -> sa.FromClause:
+        for size in (_STEPS**2, _STEPS, 1):
+            step = whole_number_rows(["later"], ([number * size] for number in range(_STEPS)))
+            kept = (column for column in stays.c if column.name not in ("start_date", "start_time"))
+            query = sa.select(add_days(stays.c.start_date, step.c.later).label("start_date"), *kept).join_from(
+                stays, step, step.c.later <= days_between(stays.c.start_date, stays.c.end_date)
+            )
+            stays = self._compiler.plan.stage("days", "Listing index rows", query)
+        return stays
+
+    def _record_times(self, stays: sa.FromClause, kinds: Sequence[Records]) -> sa.FromClause:
+        names = ["person_id", "start_date", "start_time"]
+        found = stacked([self._compiler.judge.select(records, names) for records in kinds]).subquery()
+        times = sa.select(found).distinct().subquery()
+        on = (times.c.person_id == stays.c.person_id) & times.c.start_time.between(stays.c.began, stays.c.end_time)
+        return sa.select(times, *stays.c["began", "end_date", "end_time"]).join_from(times, stays, on).subquery()
+
+
+def _once_each(moments: sa.FromClause) -> Query:
+    """A moment that lies in two entries is one row."""
+    keys = [column for column in moments.c if column.name == "person_id" or column.name.startswith("start_")]
+    ends = (sa.func.max(column).label(column.name) for column in moments.c if column.name.startswith("end_"))
+    return sa.select(*keys, sa.func.min(moments.c.began).label("began"), *ends).group_by(*keys)

@@ -1,0 +1,37 @@
+"""Times, as whole seconds since 1970. What has no time of day stands at the last second of its day."""
+
+import datetime
+
+import sqlalchemy as sa
+
+from phenotypes.sql.expressions import Value, date_value, days_between, whole
+from phenotypes.windows import DAY
+
+TIMES = ("start_time", "end_time")
+
+
+def start_of_day(date: Value) -> Value:
+    return sa.cast(days_between(date_value(datetime.date(1970, 1, 1)), date), sa.BigInteger) * whole(DAY)
+
+
+def end_of_day(date: Value) -> Value:
+    return start_of_day(date) + whole(DAY - 1)
+
+
+def time_on(date: Value, time: Value, first_second: Value | None = None) -> Value:
+    """The time, if it lies on that date and not before this second of it. Otherwise the end of the day."""
+    lowest = whole(0) if first_second is None else first_second
+    return sa.case(((time - start_of_day(date)).between(lowest, whole(DAY - 1)), time), else_=end_of_day(date))
+
+
+def has_time_of_day(date: Value, time: Value) -> Value:
+    return (time - start_of_day(date)).between(whole(1), whole(DAY - 1))
+
+
+def earliest(date: Value, time: Value) -> Value:
+    """Of a start: one with no time of day may have been at any time of its day."""
+    return sa.case((time == end_of_day(date), start_of_day(date)), else_=time)
+
+
+def add_seconds(time: Value, seconds: int) -> Value:
+    return time + whole(seconds) if seconds else time
