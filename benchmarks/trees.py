@@ -1,0 +1,67 @@
+"""The time to score frozen trees, against each library's own predictions on all cores.
+
+python -m benchmarks.trees [ROWS]
+"""
+
+import sys
+import time
+
+import numpy as np
+from lightgbm import LGBMClassifier
+from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier
+
+from models.freezing import freeze
+from models.scoring import expit
+
+NAMES = [f"x{at}" for at in range(40)]
+TRAINING_ROWS = 20_000
+CASES = {
+    "XGBoost, 100 trees of depth 3": XGBClassifier(n_estimators=100, max_depth=3),
+    "XGBoost, 300 trees of depth 6": XGBClassifier(n_estimators=300, max_depth=6, learning_rate=0.05),
+    "XGBoost, 100 trees of depth 12": XGBClassifier(n_estimators=100, max_depth=12, learning_rate=0.05),
+    "LightGBM, 100 trees of 31 leaves": LGBMClassifier(verbose=-1),
+    "LightGBM, 100 trees of 255 leaves": LGBMClassifier(num_leaves=255, verbose=-1),
+    "Histogram boosting, 100 trees of 31 leaves": HistGradientBoostingClassifier(early_stopping=False, random_state=0),
+    "Gradient boosting, 100 trees of depth 3": GradientBoostingClassifier(max_features=6, random_state=0),
+    "Random forest, 100 trees of depth 8": RandomForestClassifier(max_depth=8, n_jobs=-1, random_state=0),
+    "Random forest, 100 trees of full depth": RandomForestClassifier(n_jobs=-1, random_state=0),
+    "One tree of full depth": DecisionTreeClassifier(random_state=0),
+}
+
+
+def patients(rows, rng):
+    """Thirty measurements, of which a tenth are missing, and ten flags."""
+    table = np.hstack([rng.normal(size=(rows, 30)), rng.random((rows, 10)) < 0.2])
+    log_odds = -1.5 + table @ np.cos(np.arange(40)) / 3 + table[:, 0] * table[:, 1]
+    table[:, :30][rng.random((rows, 30)) < 0.1] = np.nan
+    return table, rng.random(rows) < expit(log_odds)
+
+
+def quickest(work, *given):
+    times = []
+    for _ in range(3):
+        started = time.perf_counter()
+        work(*given)
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def ratios(rows=1_000_000, cases=CASES):
+    """Our time as a multiple of the library's, by case. Each is given the layout that it uses: columns, or rows."""
+    rng = np.random.default_rng(0)
+    (training, outcome), (table, _), found = patients(TRAINING_ROWS, rng), patients(rows, rng), {}
+    for name, learner in cases.items():
+        takes_gaps = learner.__sklearn_tags__().input_tags.allow_nan
+        own_training, own = (part if takes_gaps else np.nan_to_num(part) for part in (training, table))
+        model = freeze(learner.fit(own_training, outcome), own[:1000], NAMES)
+        columns = dict(zip(NAMES, np.ascontiguousarray(own.T), strict=True))
+        ours, theirs = quickest(model.risk, columns, rows), quickest(learner.predict_proba, own)
+        found[name] = ours / theirs
+        print(f"{name}: {ours:.2f} s against {theirs:.2f} s, {found[name]:.2f} times", flush=True)
+    return found
+
+
+if __name__ == "__main__":
+    ratios(*map(int, sys.argv[1:]))

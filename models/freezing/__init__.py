@@ -10,13 +10,11 @@ from pydantic import ValidationError
 
 from models.freezing import estimators, regressions
 from models.freezing.drafts import Draft, Features, FreezingError
-from models.freezing.verification import Verifier
+from models.freezing.verification import MOST_VALUES, Verifier
 from models.frozen.base import NAME_PATTERN, Floats
 from models.scoring import FrozenModel
 
 __all__ = ["FreezingError", "freeze"]
-
-_MOST_SAMPLE_VALUES = 20_000_000
 
 
 def freeze(fitted: Any, sample: Any, names: Sequence[str] | None = None) -> FrozenModel:
@@ -53,7 +51,7 @@ class _Source:
         self._frame = sample if hasattr(sample, "iloc") else None
         if len(shape := np.shape(sample)) != 2 or not all(shape):
             raise FreezingError("the sample must be a table with at least one row")
-        rows = max(1, _MOST_SAMPLE_VALUES // shape[1])
+        rows = max(1, MOST_VALUES // shape[1])
         self._stored = sample.tocsr()[:rows].astype(np.float64) if self.is_sparse else None
         try:
             self.table: Floats = np.array(sample[:rows] if self._stored is None else self._stored.toarray(), np.float64)

@@ -110,7 +110,7 @@ def _of_xgboost_tree(tree: Written) -> Nodes:
     return replace(nodes, value=np.array(value))
 
 
-def of_lightgbm(fitted: Any) -> Ensemble:
+def of_lightgbm(fitted: Any, is_sparse: bool) -> Ensemble:
     model = getattr(fitted, "booster_", fitted).dump_model()  # up to its best iteration, as in its predictions
     objective, _, sigmoid = model.get("objective", "its own").partition(" sigmoid:")
     if objective not in ("binary", "cross_entropy"):
@@ -121,7 +121,7 @@ def of_lightgbm(fitted: Any) -> Ensemble:
         "zero_is_missing": any(node.get("missing_type") == "Zero" for nodes in listed for node in nodes),
         "combine": "mean" if model["average_output"] else "sum",
     }
-    return Ensemble([_of_lightgbm_tree(nodes, float(sigmoid or 1)) for nodes in listed], rules)
+    return Ensemble([_of_lightgbm_tree(nodes, float(sigmoid or 1), is_sparse) for nodes in listed], rules)
 
 
 def _listed(root: Written) -> list[Written]:
@@ -136,7 +136,7 @@ def _listed(root: Written) -> list[Written]:
     return nodes
 
 
-def _of_lightgbm_tree(nodes: list[Written], slope: float) -> Nodes:
+def _of_lightgbm_tree(nodes: list[Written], slope: float, is_sparse: bool) -> Nodes:
     def column(key: str) -> Any:
         return np.array([node.get(key, 0) for node in nodes])
 
@@ -144,6 +144,7 @@ def _of_lightgbm_tree(nodes: list[Written], slope: float) -> Nodes:
     left = np.where(is_split, 2 * np.cumsum(is_split) - 1, LEAF)
     # Where it met no missing value in training, it reads one as 0.
     missing_left = np.where(column("missing_type").astype(str) == "None", threshold >= 0, column("default_left"))
-    # A value on its threshold just below 0 is 0 to it, and so goes right.
-    threshold[threshold == -NEARLY_ZERO] = np.nextafter(-NEARLY_ZERO, -1)
+    if not is_sparse:
+        # In a dense row, a value on its threshold just below 0 is read as 0, and so goes right.
+        threshold[threshold == -NEARLY_ZERO] = np.nextafter(-NEARLY_ZERO, -1)
     return Nodes(column("split_feature"), threshold, left, left + 1, missing_left, slope * column("leaf_value"))

@@ -65,7 +65,7 @@ def ensemble_of(fitted: Any, is_sparse: bool = False) -> Ensemble | None:
     if library_of(fitted) == "xgboost":
         return ensembles.of_xgboost(fitted, is_sparse)
     if library_of(fitted) == "lightgbm":
-        return ensembles.of_lightgbm(fitted)
+        return ensembles.of_lightgbm(fitted, is_sparse)
     convert = _SKLEARN_ENSEMBLES.get(type(fitted).__name__)
     return convert(fitted) if convert else None
 
@@ -73,6 +73,8 @@ def ensemble_of(fitted: Any, is_sparse: bool = False) -> Ensemble | None:
 def converted(fitted: Any, features: Features, as_score: bool = False) -> Written:
     """What `predict_proba` gives for the second class; or `decision_function`, if it has only that or `as_score`."""
     kind = type(fitted).__name__
+    if kind != "Booster" and np.shape(getattr(fitted, "classes_", ())) != (2,):
+        raise FreezingError("it is not a fitted classifier of one outcome with two classes")
     if kind == "Pipeline":
         *steps, (label, last) = fitted.steps
         features = _through(steps, features)
@@ -82,8 +84,6 @@ def converted(fitted: Any, features: Features, as_score: bool = False) -> Writte
         return converted(fitted.best_estimator_ if kind in _SEARCHES else fitted.estimator, features, as_score)
     if kind in _KEEP_ROWS:
         raise FreezingError(_HOLDS_ROWS)
-    if kind != "Booster" and np.shape(getattr(fitted, "classes_", ())) != (2,):
-        raise FreezingError("it is not a fitted classifier of one outcome with two classes")
     if kind == "VotingClassifier":
         return _voting(fitted, features)
     if kind == "CalibratedClassifierCV":

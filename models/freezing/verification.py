@@ -10,6 +10,7 @@ from models.frozen.examples import Example, Patient
 from models.scoring import FrozenModel
 
 TOLERANCE = 1e-6
+MOST_VALUES = 20_000_000  # in one dense table
 _MADE_UP_ROWS = 256
 _MIXED_ROWS = 2048
 _LEAST_EXAMPLES = 2
@@ -33,7 +34,8 @@ class Verifier:
         self._compare(sample, expected, "the sample")
         # Made-up values among real ones reach the splits that wholly made-up rows do not.
         made_up, rng = self._table(self._model.made_up_patients(_MADE_UP_ROWS)), np.random.default_rng(0)
-        real, other = (rows[rng.integers(len(rows), size=_MIXED_ROWS)] for rows in (sample, made_up))
+        mixed = min(_MIXED_ROWS, MOST_VALUES // len(self._names))
+        real, other = (rows[rng.integers(len(rows), size=mixed)] for rows in (sample, made_up))
         rows = np.vstack([made_up, np.where(rng.random(real.shape) < 0.25, other, real)])
         self._compare(rows, self._asked(rows), "made-up rows with missing values and values on split points")
 

@@ -26,6 +26,11 @@ _ROWS_WORTH_THREADS = 50_000
 _LEAVES_AT_ONCE = 2**24
 
 
+def threads_for(rows: int) -> int | None:
+    """None for all. On a small table, threads spend more time waiting for each other than working."""
+    return None if rows > _ROWS_WORTH_THREADS else 1
+
+
 def fitted_model(setting: Setting, design: Design, taken: list[str]) -> FrozenModel:
     """Before calibration. `taken` are the names that a derived input cannot have."""
     from sklearn.exceptions import ConvergenceWarning  # type: ignore[import-untyped]
@@ -107,7 +112,7 @@ _ON_SCALED_FEATURES: dict[str, Callable[..., Any]] = {"logistic": _logistic, "sv
 
 
 def _trees(setting: Setting, design: Design) -> Written:
-    threads = -1 if len(design.outcome) > _ROWS_WORTH_THREADS else 1
+    threads = threads_for(len(design.outcome)) or -1
     if setting.learner == "xgboost":
         fitted = _xgboost(design, threads, **setting.hyperparameters)
     else:

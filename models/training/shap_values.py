@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from models.frozen.base import Floats
-from models.samples import Wholes
+from models.samples import Flags, Wholes
 from models.scoring import FrozenModel
 
 DRAWS = 32
@@ -23,17 +23,24 @@ def shap_values(
     names, draws = model.predictors(), background.shape[1]
     values = np.zeros((background.size, len(names)))
     ends, starts = explained.repeat(draws), background.ravel()
-    step = max(1, _VALUES_AT_ONCE // (len(names) + 1) ** 2)
-    for first in range(0, len(ends) if names else 0, step):
+    if not names:
+        return values[: len(explained)]
+    # Only the predictors that differ need a step, and most of a wide model's are 0 in both rows.
+    steps = 1 + sum(_differs(columns[name][ends], columns[name][starts]).mean() for name in names)
+    pairs = max(1, int(_VALUES_AT_ONCE / (steps * len(names))))
+    for first in range(0, len(ends), pairs):
         end, start = (
-            np.array([columns[name][rows[first : first + step]] for name in names]) for rows in (ends, starts)
+            np.array([columns[name][rows[first : first + pairs]] for name in names]) for rows in (ends, starts)
         )
         order = rng.permuted(np.tile(np.arange(len(names), dtype=np.int32), (end.shape[1], 1)), axis=1)
         turn = np.argsort(order, axis=1).astype(np.int32).T
-        # Only the predictors that differ need a step, and most of a wide model's are 0 in both rows.
-        differs = (end != start) & ~(np.isnan(end) & np.isnan(start))
+        differs = _differs(end, start)
         pair, done = np.nonzero(np.insert(np.take_along_axis(differs.T, order, axis=1), 0, True, axis=1))
         mixed = {name: np.where(turn[at][pair] < done, end[at][pair], start[at][pair]) for at, name in enumerate(names)}
         changes, is_step = np.diff(model.risk(mixed, len(pair)), prepend=0), done > 0
         values[first + pair[is_step], order[pair[is_step], done[is_step] - 1]] = changes[is_step]
     return np.asarray(values.reshape(len(explained), draws, len(names)).mean(axis=1))
+
+
+def _differs(one: Floats, other: Floats) -> Flags:
+    return np.asarray((one != other) & ~(np.isnan(one) & np.isnan(other)))

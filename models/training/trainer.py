@@ -17,7 +17,7 @@ from models.scoring import FrozenModel
 from models.training.calibrating import calibrated
 from models.training.designs import Design
 from models.training.digits import VALUE_DIGITS
-from models.training.learners import fitted_model
+from models.training.learners import fitted_model, threads_for
 from models.training.preparation import Data
 from models.training.shap_values import DRAWS, shap_values
 from models.training.splits import Rows, Splitter, too_few
@@ -88,18 +88,12 @@ def train(
     trainer = _Trainer(
         recipe, Data(columns, names, with_gaps, outcome, splitter.person, min_cell, is_allowed), splitter
     )
+    # Only the thread pools of libraries that are already loaded can be limited.
+    import sklearn  # type: ignore[import-untyped]  # noqa: F401
+    from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-    def fits() -> Iterator[tuple[Rows, Setting, FrozenModel, list[str]]]:
-        for repeat in range(recipe.repeats):
-            progress(f"Training on split {repeat + 1} of {recipe.repeats}")
-            yield (split := splitter.split(repeat)), *trainer.fitted(split)
-
-    each = fits()
-    split, chosen, model, kept = next(each)
-    measured = [trainer.measured(model, split), *(trainer.measured(other, rows) for rows, _, other, _ in each)]
-    progress("Computing SHAP values")
-    dropped = [name for name in names if name not in kept]
-    return Trained(model, split.training, split.held_out, chosen, dropped, trainer.shap(model, split), _over(measured))
+    with threadpool_limits(threads_for(len(outcome))):
+        return trainer.trained(progress)
 
 
 def _over(measured: list[dict[str, float]]) -> dict[str, OverRepeats]:
@@ -117,7 +111,20 @@ class _Trainer:
     data: Data
     splitter: Splitter
 
-    def fitted(self, split: Rows) -> tuple[Setting, FrozenModel, list[str]]:
+    def trained(self, progress: Callable[[str], None]) -> Trained:
+        def fits() -> Iterator[tuple[Rows, Setting, FrozenModel, list[str]]]:
+            for repeat in range(self.recipe.repeats):
+                progress(f"Training on split {repeat + 1} of {self.recipe.repeats}")
+                yield (split := self.splitter.split(repeat)), *self._fitted(split)
+
+        each = fits()
+        split, chosen, model, kept = next(each)
+        measured = [self._measured(model, split), *(self._measured(other, rows) for rows, _, other, _ in each)]
+        progress("Computing SHAP values")
+        dropped, shap = [name for name in self.data.names if name not in kept], self._shap(model, split)
+        return Trained(model, split.training, split.held_out, chosen, dropped, shap, _over(measured))
+
+    def _fitted(self, split: Rows) -> tuple[Setting, FrozenModel, list[str]]:
         """The best setting, its model, and the features that it was given."""
         settings = self.recipe.settings()
         chosen = settings[0] if len(settings) == 1 else self._best(settings, split)
@@ -127,14 +134,14 @@ class _Trainer:
             model = self._calibrated(model, chosen, split)
         return chosen, model, design.names
 
-    def measured(self, model: FrozenModel, split: Rows) -> dict[str, float]:
+    def _measured(self, model: FrozenModel, split: Rows) -> dict[str, float]:
         sample = self._sample(model, split.held_out)
         at_half = Alerts.at(sample, np.array([0.5])).measures(0)
         estimates = {name: at_half[measure] for name, measure in _AT_THRESHOLD.items()}
         estimates |= {"auroc": metrics.auroc(sample), "auprc": metrics.auprc(sample)}
         return {name: estimate.value for name, estimate in estimates.items() if estimate}
 
-    def shap(self, model: FrozenModel, split: Rows) -> dict[str, float]:
+    def _shap(self, model: FrozenModel, split: Rows) -> dict[str, float]:
         """Over one training row of each of some persons, against training rows."""
         rng = np.random.default_rng(split.seed)
         rows = rng.permutation(np.flatnonzero(split.training))
