@@ -8,11 +8,15 @@ from phenotypes.atlas import Importer
 from phenotypes.definition import unknown, written
 from phenotypes.errors import InputError
 from study_packages.atlas_files import read_atlas_cohort
+from study_packages.documents import Document
 from study_packages.files import write_file
 from study_packages.homes import Home
 from study_packages.packages import Package, pack, unpack
 from study_packages.sources import BUNDLED, bundled_studies, read_study
+from study_packages.study import Study
 from study_packages.yaml_files import yaml_text
+
+_KEYS_BESIDE_A_FILE = ("description", "thresholds", "development")
 
 
 def new_study(folder: Path, bundled: str | None = None) -> Path:
@@ -52,3 +56,27 @@ def build(home: Home, study: str | Path, out: Path, ask_passphrase: Callable[[],
     package.study.extraction().plan.reads()
     write_file(out, data)
     return package
+
+
+def write_study(study: Study, out: Path) -> Path:
+    """As a folder to read and build. A model that is more than terms and points gets a file of its own."""
+    file = out / "study.yaml"
+    if file.exists():
+        raise InputError(f"{file} already exists. Choose another folder.")
+    data = study.to_written()
+    Document(str(file), data).validated(Study)
+    for position, (name, model) in enumerate(study.models.items(), start=1):
+        if model.trees or model.network or model.average:
+            own = {key: data["models"][name].pop(key) for key in _KEYS_BESIDE_A_FILE if key in data["models"][name]}
+            # The number tells apart names that differ only in case, as a file system may not.
+            relative = f"models/{position}-{name}.json"
+            write_file(out / relative, json.dumps(data["models"][name], separators=(",", ":")) + "\n")
+            data["models"][name] = {"file": relative, **own}
+    first = ("name", "version", "description", "analyses", "models", "measures", "predictors")
+    write_file(file, yaml_text({key: data[key] for key in (*first, *data) if key in data}))
+    return file
+
+
+def next_version(version: str) -> str:
+    major, minor, *rest = [*map(int, version.split(".")), 0][: max(2, version.count(".") + 1)]
+    return ".".join(map(str, [major, minor + 1, *[0] * len(rest)]))

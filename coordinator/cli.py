@@ -16,6 +16,7 @@ StudyArgument = Annotated[str, Argument(metavar="STUDY", help="A study's folder,
 PackageArgument = Annotated[Path, Argument(metavar="PACKAGE", help="The .study file that the sites ran.")]
 ResultsArgument = Annotated[list[Path], Argument(metavar="RESULT...", help="The sites' .result files.")]
 ExcludeOption = Annotated[list[str] | None, Option(metavar="SITE=REASON", help="Set a site aside. May be repeated.")]
+StudyFolder = Annotated[Path, Option(metavar="DIR", help="Where to write the study.")]
 ReportFolder = Annotated[Path, Option(metavar="DIR", help="Where to write the report.")]
 
 
@@ -54,6 +55,20 @@ def import_atlas(
 
     authoring.import_atlas(files, out)
     say(f"Wrote {out}. A study in the same folder takes it with: include: [{out.name}]")
+
+
+@app.command()
+def import_plp(
+    model: Annotated[Path, Argument(metavar="MODEL", help="The folder that savePlpModel wrote.")],
+    target: Annotated[Path, Option(metavar="T.json", help="The target cohort, from ATLAS.")],
+    outcome: Annotated[Path, Option(metavar="O.json", help="The outcome cohort, from ATLAS.")],
+    out: StudyFolder,
+    cohorts: Annotated[Path | None, Option(metavar="DIR", help="The predictors' cohorts, as <id>.json.")] = None,
+) -> None:
+    """Make a study of a saved PatientLevelPrediction model."""
+    from coordinator.plp.importing import import_plp
+
+    _say_written(import_plp(model, target, outcome, cohorts, out))
 
 
 @app.command()
@@ -156,7 +171,7 @@ def pool(
 def recalibrate(
     package_file: PackageArgument,
     result_files: ResultsArgument,
-    out: Annotated[Path, Option(metavar="DIR", help="Where to write the new version of the study.")],
+    out: StudyFolder,
     slope: Annotated[bool, Option("--slope", help="Update the slope as well as the intercept.")] = False,
     exclude: ExcludeOption = None,
     allow_short_follow_up: Annotated[
@@ -168,10 +183,30 @@ def recalibrate(
 
     network = _network(package_file, result_files, exclude)
     found = recalibration.recalibrate(network, slope, allow_short_follow_up)
-    file = recalibration.write_study(network.package.study, found, network.simulated, out)
+    file = recalibration.write_recalibrated(network.package.study, found, network.simulated, out)
     for line in (line for item in found for line in item.described()):
         say(line)
-    say(f"Wrote {file}. Read it, then sign it with: coordinator build {out} --out FILE")
+    _say_written(file)
+
+
+@app.command()
+def adopt(
+    package_file: PackageArgument,
+    result_file: Annotated[Path, Argument(metavar="RESULT", help="What `site-runner develop` wrote.")],
+    out: StudyFolder,
+) -> None:
+    """Write the study that validates the models which a site has trained from its recipes."""
+    from coordinator import adoption
+    from study_packages.homes import Home
+
+    file, lines = adoption.adopt(Home("coordinator"), package_file, result_file, out)
+    for line in lines:
+        say(line)
+    _say_written(file)
+
+
+def _say_written(file: Path) -> None:
+    say(f"Wrote {file}. Read it, then sign it with: coordinator build {file.parent} --out FILE")
 
 
 def _network(package_file: Path, result_files: list[Path], exclude: list[str] | None) -> "Network":

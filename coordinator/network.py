@@ -70,6 +70,8 @@ def open_network(home: Home, package_file: Path, result_files: Iterable[Path]) -
 
 def gather(package: Package, results: Iterable[SignedResult]) -> Network:
     """No site counts twice: its own sequence number says which result is the latest."""
+    if package.study.recipes:
+        raise InputError("This study holds recipes. Make a study of the trained models with `coordinator adopt`.")
     distinct = {signed.digest: signed for signed in results}.values()
     by_kind = {signed.result.simulated: signed.label for signed in distinct}
     if len(by_kind) > 1:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from coordinator.authoring import next_version, write_study
 from coordinator.comparisons import Comparison, SiteView, compare
 from coordinator.diagnosis.evidence import Evidence
 from coordinator.diagnosis.outcome_findings import LEAST_SHORT_FOLLOW_UP
@@ -18,8 +19,8 @@ from phenotypes.errors import InputError
 from study_packages.files import write_file
 from study_packages.pages import percent
 from study_packages.results import centre_of
-from study_packages.study import Model, Study
-from study_packages.yaml_files import yaml_text
+from study_packages.study import Study
+from study_packages.study_models import Model
 
 
 @dataclass(frozen=True)
@@ -109,12 +110,9 @@ def _line(views: Sequence[SiteView], with_slope: bool) -> Line:
     return Line(pool(intercepts, PLAIN).estimate, slope)
 
 
-def write_study(study: Study, recalibrations: Sequence[Recalibration], simulated: bool, out: Path) -> Path:
-    file = out / "study.yaml"
-    if file.exists():
-        raise InputError(f"{file} already exists. Choose another folder.")
-    written = study.to_written() | {"version": _next_version(study.version)}
-    models = {name: model.model_copy(update={"examples": ()}).to_written() for name, model in study.models.items()}
+def write_recalibrated(study: Study, recalibrations: Sequence[Recalibration], simulated: bool, out: Path) -> Path:
+    models = {name: model.model_copy(update={"examples": ()}) for name, model in study.models.items()}
+    listed = {name: list(analysis.models) for name, analysis in study.analyses.items()}
     for item in recalibrations:
         analysis, name = item.comparison.analysis, item.comparison.model
         # A model that serves several analyses needs a line of its own in each.
@@ -122,13 +120,16 @@ def write_study(study: Study, recalibrations: Sequence[Recalibration], simulated
         if sum(name in other.models for other in study.analyses.values()) > 1:
             new_name = f"{name}_{analysis}"[:76]
             new_name += f"_{len(models)}" * (new_name in models)
-        models[new_name] = _updated(study.models[name], item, study.version, simulated).to_written()
-        listed = written["analyses"][analysis]["models"]
-        listed[listed.index(name)] = new_name
-    used = {name for analysis in written["analyses"].values() for name in analysis["models"]}
-    written["models"] = {name: model for name, model in models.items() if name in used}
-    first = ("name", "version", "description", "models", "analyses")
-    Study.model_validate(written)
+        models[new_name] = _updated(study.models[name], item, study.version, simulated)
+        listed[analysis][listed[analysis].index(name)] = new_name
+    updated = study.changed(
+        version=next_version(study.version),
+        models={name: model for name, model in models.items() if any(name in names for names in listed.values())},
+        analyses={
+            name: item.model_copy(update={"models": tuple(listed[name])}) for name, item in study.analyses.items()
+        },
+    )
+    file = write_study(updated, out)
     rows = (
         [
             item.comparison.analysis,
@@ -144,7 +145,6 @@ def write_study(study: Study, recalibrations: Sequence[Recalibration], simulated
     )
     columns = ["analysis", "model", "site", "used", "oe_before", "oe_after", "oe_if_left_out"]
     write_file(out / "recalibration.csv", csv_text(columns, rows))
-    write_file(file, yaml_text({key: written[key] for key in (*first, *written) if key in written}))
     return file
 
 
@@ -157,8 +157,3 @@ def _updated(model: Model, item: Recalibration, version: str, simulated: bool) -
     )
     description = f"{model.description.rstrip('.')}. {note}".lstrip(". ")
     return model.recalibrated(line.intercept, line.slope).model_copy(update={"description": description})
-
-
-def _next_version(version: str) -> str:
-    major, minor, *rest = [*map(int, version.split(".")), 0][: max(2, version.count(".") + 1)]
-    return ".".join(map(str, [major, minor + 1, *[0] * len(rest)]))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from coordinator.adoption import validation_study
 from coordinator.network import Network, gather
 from coordinator.simulation.outcomes import Truth
 from coordinator.simulation.sites import SimulatedSite, profiles
@@ -15,10 +16,11 @@ from phenotypes.errors import FieldtestError, InputError
 from study_packages.documents import Document
 from study_packages.files import write_file
 from study_packages.homes import Home
-from study_packages.packages import open_package, pack
+from study_packages.packages import Package, open_package, pack
 from study_packages.rehearsals import Rehearsal
-from study_packages.result_files import open_result
+from study_packages.result_files import SignedResult, open_result
 from study_packages.sources import Source
+from study_packages.study import Study
 
 
 def rehearse(
@@ -29,24 +31,49 @@ def rehearse(
     with tempfile.TemporaryDirectory(prefix="fieldtest-rehearsal-") as scratch:
         folder = Path(scratch)
         home, package_file = Home("coordinator", folder / "coordinator"), folder / "rehearsal.study"
-        identity = home.create("Rehearsal")
-        write_file(package_file, pack(source.study, home.private_key()))
-        package = open_package(package_file, [identity])
+        home.create("Rehearsal")
+        study, truth = _reduced(source.study), Truth(source.study, source.rehearsal)
+        package = _signed(study, home, package_file)
         with ThreadPoolExecutor(max_workers=min(4, os.cpu_count() or 1)) as pool:
-            runs, truth = [], Truth(source.study, source.rehearsal)
+            runs = []
             for number, profile in enumerate(profiles(source.rehearsal)):
+                develops = bool(package.study.recipes)
                 announce(
                     f"{profile.name}: {profile.persons:,} persons with a mean age of {profile.mean_age:.0f}"
                     + "".join(f"; planted: {fault.kind}" for fault in profile.faults)
+                    + "; trains the recipes, on a reduced grid" * develops
                 )
                 site = folder / f"site-{number + 1}"
                 cdm = keep_data.absolute() / site.name if keep_data else site / "cdm"
-                SimulatedSite(source.study, source.rehearsal, profile, cdm, truth).write(refuse_empty=number == 0)
-                runs.append((site, pool.submit(_run_site, profile.name, site, cdm, home.public_file, package_file)))
-            results = [
-                open_result(run.result(), package, [Home("site", site / "home").identity()]) for site, run in runs
-            ]
-        return gather(package, results)
+                SimulatedSite(study, source.rehearsal, profile, cdm, truth).write(is_first=number == 0)
+                arguments = profile.name, site, cdm, home.public_file, package_file
+                if develops:
+                    result = _opened(site, _run_site("develop", *arguments), package).result
+                    for line in result.headlines():
+                        announce(f"  {line}")
+                    package = _signed(validation_study(study, result), home, package_file)
+                else:
+                    runs.append((site, pool.submit(_run_site, "execute", *arguments)))
+            return gather(package, [_opened(site, run.result(), package) for site, run in runs])
+
+
+def _reduced(study: Study) -> Study:
+    if not study.recipes:
+        return study
+    note = (
+        "In this rehearsal the models were trained at one simulated site, on a reduced grid with few folds and splits."
+    )
+    recipes = {name: recipe.reduced() for name, recipe in study.recipes.items()}
+    return study.changed(recipes=recipes, description=f"{study.description} {note}".strip())
+
+
+def _signed(study: Study, home: Home, file: Path) -> Package:
+    write_file(file, pack(study, home.private_key()))
+    return open_package(file, [home.identity()])
+
+
+def _opened(site: Path, file: Path, package: Package) -> SignedResult:
+    return open_result(file, package, [Home("site", site / "home").identity()])
 
 
 def with_faults(source: Source, faults: Sequence[str]) -> Source:
@@ -59,12 +86,12 @@ def with_faults(source: Source, faults: Sequence[str]) -> Source:
     return Source(source.study, rehearsal)
 
 
-def _run_site(name: str, folder: Path, cdm: Path, coordinator: Path, package: Path) -> Path:
+def _run_site(action: str, name: str, folder: Path, cdm: Path, coordinator: Path, package: Path) -> Path:
     environment = {key: value for key, value in os.environ.items() if not key.startswith("SITE_RUNNER_")}
     environment["SITE_RUNNER_HOME"] = str(folder / "home")
     commands: list[list[str | Path]] = [
         ["init", "--site", name, "--database", cdm, "--trust", coordinator, "--simulated"],
-        ["execute", package, "--out", folder / "out"],
+        [action, package, "--out", folder / "out"],
     ]
     for arguments in commands:
         # -P keeps a folder named `models` in the working directory from hiding our own.

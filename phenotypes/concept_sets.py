@@ -1,12 +1,15 @@
 """Concept sets as authors write them. Each site resolves them against its own vocabulary."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, model_validator
 
 from phenotypes.definition import Definition, Label, MistakeError, Prose, as_list
 from phenotypes.filters import ConceptId
+
+Group = Literal["condition", "drug"]
+CLINICAL_FINDING = 441840
 
 
 class Item(Definition):
@@ -42,6 +45,7 @@ class Seed(NamedTuple):
     excluded: bool
     descendants: bool
     mapped: bool
+    group: Group | None = None
 
 
 class CodeMapping(Definition):
@@ -62,12 +66,16 @@ class ConceptSet(Definition):
     exclude_codes: Codes = {}
     descendants: bool | None = None  # unless it is given: true for ids, false for codes
     mapped: bool = False  # add the source concepts that map to the members
+    # As in FeatureExtraction: an included concept and all below it count, but only if it is such a group.
+    group: Group | None = None
     mapping: CodeMapping | None = None
 
     @model_validator(mode="after")
     def _lists_its_members(self) -> Self:
         if not {"include", "codes"} & self.model_fields_set:
             raise MistakeError("a concept set needs 'include' or 'codes'")
+        if self.group and any(seed.mapped or not seed.descendants for seed in self.seeds() if not seed.excluded):
+            raise MistakeError("a group takes concept ids, each with its descendants", "group")
         return self
 
     def to_written(self) -> Any:
@@ -78,6 +86,7 @@ class ConceptSet(Definition):
         for excluded, items, codes in ((False, self.include, self.codes), (True, self.exclude, self.exclude_codes)):
             for item in items:
                 descendants = self.descendants is not False if item.descendants is None else item.descendants
-                yield Seed(item.id, excluded, descendants, self.mapped if item.mapped is None else item.mapped)
+                mapped = self.mapped if item.mapped is None else item.mapped
+                yield Seed(item.id, excluded, descendants, mapped, None if excluded else self.group)
             for vocabulary, listed in codes.items():
                 yield from (Seed((vocabulary, code), excluded, bool(self.descendants), self.mapped) for code in listed)

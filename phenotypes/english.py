@@ -209,12 +209,16 @@ def _exit(item: Cohort) -> str:
 
 def concept_set(item: ConceptSet) -> Iterator[Line]:
     groups: dict[tuple[bool, bool, bool], list[str]] = {}
-    for concept, excluded, descendants, mapped in item.seeds():
+    for concept, excluded, descendants, mapped, _ in item.seeds():
         name = str(concept) if isinstance(concept, int) else f"what {' '.join(concept)} maps to"
         groups.setdefault((excluded, descendants, mapped), []).append(name)
     for (excluded, descendants, mapped), names in sorted(groups.items()):
         extent = ("with" if descendants else "without") + " descendants" + ", with mapped source concepts" * mapped
         yield Line(f"{'Except' if excluded else 'Concepts'}, {extent}: {', '.join(names)}")
+    if item.group:
+        yield Line(
+            f"A concept counts only if the site's vocabulary makes it a {item.group} group of FeatureExtraction."
+        )
     if mapping := item.mapping:
         unmapped = sum(not concepts for concepts in mapping.codes.values())
         yield Line(

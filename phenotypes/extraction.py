@@ -10,7 +10,7 @@ from phenotypes.data_faults import fault_notes, faults_query
 from phenotypes.databases.base import Columns, Database
 from phenotypes.local_data import LocalData, MappedKind
 from phenotypes.populations import Population
-from phenotypes.predictors import CohortPredictor, EventPredictor, PersonPredictor, Predictor, ValuePredictor
+from phenotypes.predictors import CohortPredictor, EventPredictor, Family, PersonPredictor, Predictor, ValuePredictor
 from phenotypes.rows import Column, DenseColumn, Entries, PredictorValues, Rows, SparseColumn
 from phenotypes.series import Moments, Series, ValueColumn
 from phenotypes.sql.cohorts import CohortCompiler
@@ -18,7 +18,7 @@ from phenotypes.sql.expressions import Query
 from phenotypes.sql.index_rows import IndexRows
 from phenotypes.sql.plan import Plan
 from phenotypes.sql.populations import population_query
-from phenotypes.sql.predictors import event_queries, person_query
+from phenotypes.sql.predictors import event_queries, family_query, person_query
 from phenotypes.sql.values import value_queries
 from phenotypes.vocabulary import Resolution, VocabularyQueries
 from phenotypes.windows import DAY
@@ -34,6 +34,7 @@ class Extract:
     mapped_kinds: list[MappedKind]  # that the study reads, and the site has a map of concepts for
     mapped_sets: list[str]  # that hold a concept on either side of those maps
     faults: list[str]
+    candidates: dict[str, Columns]  # for the members of each family
     answers: list[Columns]  # to the further queries of a run
 
 
@@ -52,7 +53,10 @@ class Extraction:
         """`traits` gives names to further columns of `person`."""
         self._traits, self._local = traits or {}, local or LocalData()
         self._of_person = {name: item for name, item in predictors.items() if isinstance(item, PersonPredictor)}
-        self._of_events = {name: item for name, item in predictors.items() if isinstance(item, EventPredictor)}
+        families = {name: item for name, item in predictors.items() if isinstance(item, Family)}
+        self._of_events = {
+            name: item for name, item in predictors.items() if isinstance(item, EventPredictor) and name not in families
+        }
         self._of_values = {name: item for name, item in predictors.items() if isinstance(item, ValuePredictor)}
         self.plan = plan or self._local.plan()
         compiler = self.compiler = CohortCompiler(definitions, self.plan)
@@ -64,9 +68,9 @@ class Extraction:
         self.cohort_names = list(dict.fromkeys([*compiler.compiled_names(), *of_cohorts]))
         needs_age = any(item.uses_age() for item in self._of_person.values())
         with_times = any(item.is_timed for item in populations) or any(
-            item.needs_times for item in self._of_events.values()
+            item.needs_times for item in (*self._of_events.values(), *families.values())
         )
-        index = self.index = IndexRows(compiler, populations, needs_age, with_times)
+        index = IndexRows(compiler, populations, needs_age, with_times)
         self._persons = person_query(compiler, index, list(self._of_person.values()), self._traits)
         self._events = list(event_queries(compiler, index, self._of_events))
         self._values = list(value_queries(compiler, index, self._of_values))
@@ -74,6 +78,7 @@ class Extraction:
             item: population_query(item, compiler.cohort(item.outcome, item.is_timed), index)
             for item in map(_of_rows, populations)
         }
+        self._families = {name: family_query(compiler, index, item) for name, item in families.items()}
         self._asked = populations
         self._vocabulary = VocabularyQueries(compiler, definitions.concept_sets)
         self._faults = faults_query(compiler, needs_age)
@@ -85,7 +90,7 @@ class Extraction:
 
     def _patient_queries(self) -> list[Query]:
         of_predictors = [query for query, _ in (*self._events, *self._values)]
-        return [self._persons, *of_predictors, *self._populations.values(), self._faults]
+        return [self._persons, *of_predictors, *self._populations.values(), *self._families.values(), self._faults]
 
     def run(self, database: Database, progress: Progress = lambda *_: None, further: Sequence[Query] = ()) -> Extract:
         total = len(self.plan.stages) + 2 + len(self._populations)
@@ -106,13 +111,16 @@ class Extraction:
                 progress(next(done), total, f"Following {population.target} for {population.outcome}")
                 traits = {trait: index[trait] for trait in self._traits}
                 rows[population] = _rows(population, next(fetched), moments, columns, traits)
+            candidates = {name: next(fetched) for name in self._families}
             faults, *answers = fetched
             vocabulary = self._vocabulary.run(database)
         kinds = list(self._local.mapped_kinds({name for names in self.plan.reads().values() for name in names}))
         mapped = {concept for kind in kinds for pair in self._local.concept_map[kind].items() for concept in pair}
         touched = [name for name, members in vocabulary.members.items() if not mapped.isdisjoint(members)]
         asked = {item: replace(rows[_of_rows(item)], population=item) for item in self._asked}
-        return Extract(asked, vocabulary, sorted(self.plan.stood_in), kinds, touched, fault_notes(faults), answers)
+        return Extract(
+            asked, vocabulary, sorted(self.plan.stood_in), kinds, touched, fault_notes(faults), candidates, answers
+        )
 
     def _columns(self, index: Columns, moments: Moments, fetched: Iterator[Columns]) -> Iterator[tuple[str, Column]]:
         for tag, (name, item) in enumerate(self._of_person.items()):

@@ -1,12 +1,15 @@
 """The `site-runner` command. Each command imports what it needs, so that --help answers at once."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from study_packages import terminal
 from study_packages.terminal import say, tell
+
+if TYPE_CHECKING:
+    from site_runner.runs import Finished
 
 app = terminal.new_app(
     "Run signed studies on this site's OMOP database. Only aggregates leave, and only when you send them."
@@ -15,6 +18,11 @@ PackageFile = Annotated[Path, Argument(metavar="PACKAGE", help="The .study file 
 DatabaseOption = Annotated[
     str,
     Option(metavar="DB", help="A database URL, a DuckDB or SQLite file, or a folder of Parquet or CSV tables."),
+]
+ResultFolder = Annotated[Path, Option(metavar="DIR", help="Where to write what may leave.")]
+SmallDifference = Annotated[
+    bool,
+    Option("--accept-small-difference", help="Write a result even if a few persons set it apart from an earlier one."),
 ]
 VocabularySchema = Annotated[str | None, Option(metavar="NAME", help="The vocabulary's schema, if it has its own.")]
 
@@ -118,7 +126,7 @@ def check(
 @app.command()
 def execute(
     package_file: PackageFile,
-    out: Annotated[Path, Option(metavar="DIR", help="Where to write what may leave.")],
+    out: ResultFolder,
     keep_rows: Annotated[
         Path | None, Option(metavar="ROWS", help="Also write patient rows here, for local use.")
     ] = None,
@@ -126,39 +134,37 @@ def execute(
         list[str] | None,
         Option(metavar="PART", help="Keep back an optional part, as `inspect` names them. May be repeated."),
     ] = None,
-    accept_small_difference: Annotated[
-        bool,
-        Option(
-            "--accept-small-difference", help="Write a result even if a few persons set it apart from an earlier one."
-        ),
-    ] = False,
+    accept_small_difference: SmallDifference = False,
 ) -> None:
     """Run a study and sign its result. Nothing is sent."""
     from site_runner import execution
     from site_runner.home import SiteHome
-    from study_packages.results import REASONS, Released
+    from site_runner.runs import Options
 
     with terminal.progress() as progress:
-        done = execution.execute(
-            SiteHome(),
-            package_file,
-            out,
-            keep_rows,
-            withhold or (),
-            accept_small_difference,
-            progress,
-            terminal.ask_passphrase,
-        )
+        options = Options(out, accept_small_difference, progress, terminal.ask_passphrase)
+        done = execution.execute(SiteHome(), package_file, options, keep_rows, withhold or ())
+    _say_finished(done)
+
+
+@app.command()
+def develop(package_file: PackageFile, out: ResultFolder, accept_small_difference: SmallDifference = False) -> None:
+    """Train a study's recipes, freeze the models and sign them as a result. Nothing is sent."""
+    from site_runner import development
+    from site_runner.home import SiteHome
+    from site_runner.runs import Options
+
+    with terminal.progress() as progress:
+        options = Options(out, accept_small_difference, progress, terminal.ask_passphrase)
+        done = development.develop(SiteHome(), package_file, options, tell)
+    _say_finished(done)
+
+
+def _say_finished(done: "Finished") -> None:
     for fault in done.faults:
         tell(fault)
-    for name, analysis in done.signed.result.analyses.items():
-        if not isinstance(analysis, Released):
-            say(f"{name}: {REASONS['too_few']}")
-            continue
-        for model, item in analysis.models.items():
-            auroc = item.statistics.auroc
-            shown = f"withheld ({REASONS[auroc.reason]})" if auroc.reason else auroc.value
-            say(f"{name}, {model}: {analysis.n:,} rows, {analysis.events:,} outcomes, AUROC {shown}")
+    for line in done.signed.result.headlines():
+        say(line)
     say(f"Exact figures, which stay here: {done.exact_file}")
     say(f"Review {done.review_file}, then send {done.result_file}")
 

@@ -23,21 +23,22 @@ class RunFolder:
     def __init__(self, home: SiteHome) -> None:
         started = f"{datetime.datetime.now():%Y%m%d-%H%M%S}-"
         self.path = Path(tempfile.mkdtemp(prefix=started, dir=home.folder("runs")))
-        self._log = self.path / "run.log"
+        self._log, self.exact_file = self.path / "run.log", self.path / "exact.json"
         self._log.touch(mode=0o600)
 
     def log(self, text: str) -> None:
         with self._log.open("a", encoding="utf-8") as stream:
             stream.write(f"{datetime.datetime.now():%H:%M:%S.%f}"[:-3] + f" {text}\n")
 
-    def save_exact(self, study: Study, scored: Mapping[str, Scored], populations: Mapping[Population, Rows]) -> Path:
-        analyses = {name: _exact(study, name, item) for name, item in scored.items()}
-        hospitals = dict(
-            zip(study.measures.groupings().get(HOSPITALS, ()), hospital_ids(populations).tolist(), strict=False)
-        )
-        exact = {"format": 1, "analyses": analyses, **({HOSPITALS: hospitals} if hospitals else {})}
-        write_file(self.path / "exact.json", json_bytes(exact), private=True)
-        return self.path / "exact.json"
+    def save_exact(self, figures: Mapping[str, Any]) -> None:
+        write_file(self.exact_file, json_bytes({"format": 1, **figures}), private=True)
+
+
+def exact_figures(study: Study, scored: Mapping[str, Scored], populations: Mapping[Population, Rows]) -> dict[str, Any]:
+    labels = study.measures.groupings().get(HOSPITALS, ())
+    hospitals = dict(zip(labels, hospital_ids(populations).tolist(), strict=False))
+    analyses = {name: _exact(study, name, item) for name, item in scored.items()}
+    return {"analyses": analyses, **({HOSPITALS: hospitals} if hospitals else {})}
 
 
 def _exact(study: Study, name: str, scored: Scored) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from models.samples import Flags, Sample, Wholes
-from models.scoring import Floats
-from phenotypes.errors import DatabaseError
+from models.scoring import Floats, ScoringError
+from phenotypes.errors import DatabaseError, InputError
 from phenotypes.populations import Population
 from phenotypes.rows import Entries, Rows
 from phenotypes.windows import DAY
@@ -41,12 +41,19 @@ def score(study: Study, populations: Mapping[Population, Rows]) -> dict[str, Sco
     scored, hospitals = {}, hospital_ids(populations)
     for name, analysis in study.analyses.items():
         rows = study.rows_of(name, populations[analysis.population()])
-        risks = {model: study.models[model].risk(rows.predictors, len(rows.outcome)) for model in analysis.models}
+        risks = {model: _risks(study, model, rows) for model in analysis.models}
         if analysis.per == "person" and len(rows.outcome):
             rows, risks = _by_person(rows, risks)
         samples = {model: Sample.of(risk, rows.outcome, rows.person_id) for model, risk in risks.items()}
         scored[name] = Scored(rows, risks, samples, _groupings(study, rows, hospitals))
     return scored
+
+
+def _risks(study: Study, model: str, rows: Rows) -> Floats:
+    try:
+        return study.models[model].risk(rows.predictors, len(rows.outcome))
+    except ScoringError as error:
+        raise InputError(f"For '{model}', {error}. Ask the coordinator to give its values a plausible range.") from None
 
 
 def hospital_ids(populations: Mapping[Population, Rows]) -> Wholes:

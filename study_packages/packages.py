@@ -22,7 +22,7 @@ class Package:
 
 
 def pack(study: Study, key: Ed25519PrivateKey) -> bytes:
-    tested = study.model_copy(update={"models": {name: model.with_examples() for name, model in study.models.items()}})
+    tested = study.changed(models={name: model.with_examples() for name, model in study.models.items()})
     return sign("study", {"study.json": json_bytes(tested.to_written())}, key)
 
 

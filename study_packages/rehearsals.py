@@ -53,6 +53,8 @@ class Rehearsal(Definition):
         for key in ("prevalence", "values"):
             for name in getattr(self, key):
                 require_known("predictor", name, study.predictors, key, name)
+        if study.recipes and self.sites < 2:
+            raise MistakeError("one site trains the recipes, so another is needed to validate them", "sites")
         computed = {name for analysis in study.analyses for name in study.predictors_of(analysis)}
         for term in self.effects or ():
             for name in factors(term):

@@ -7,6 +7,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from phenotypes.local_data import DISPENSABLE_TABLES
+from study_packages.developed_studies import with_members
 from study_packages.disclosure.policy import Policy
 from study_packages.documents import parse_json
 from study_packages.errors import TrustError
@@ -56,7 +57,9 @@ def _mismatch(result: Result, signer: Identity, package: Package) -> str | None:
     optional = study.measures.optional_parts()
     checks = [
         Policy(result.min_cell, result.rounding_base, result.rounded) == Policy.of(study, result.min_cell),
-        result.analyses.keys() == study.analyses.keys(),
+        list(result.analyses) == ([] if study.recipes else list(study.analyses)),
+        list(result.developed) == list(study.recipes),
+        result.members.keys() == study.families.keys(),
         result.vocabulary.concept_sets.keys() <= study.concept_sets.keys(),
         set(result.mapped_sets) <= study.concept_sets.keys(),
         set(result.absent_tables) <= set(DISPENSABLE_TABLES),
@@ -64,8 +67,25 @@ def _mismatch(result: Result, signer: Identity, package: Package) -> str | None:
     ]
     wanted = [part for part in optional if part not in result.withheld]
     if all(checks) and all(all(_checks(study, name, item, wanted)) for name, item in result.released().items()):
-        return None
+        return next(_faults_of_models(study, result), None)
     return "its analyses, models, predictors, groups or rounding are not the study's"
+
+
+def _faults_of_models(study: Study, result: Result) -> Iterator[str]:
+    if not study.recipes:
+        return
+    from models.training import disclosure_faults  # slow to import
+
+    if not result.models():
+        yield "it holds no model"
+    written_out = with_members(study, result.members)
+    for name, item in result.models().items():
+        recipe, used = study.recipes[name], set(item.model.predictors())
+        if not used <= set(written_out.inputs_of(name)) or not used >= {*item.shap, *item.predictors}:
+            yield f"the model '{name}' has predictors that its recipe has not"
+        if item.setting >= len(recipe.settings()):
+            yield f"the model '{name}' has a setting that its recipe has not"
+        yield from (f"in the model '{name}', {fault}" for fault in disclosure_faults(item.model, recipe))
 
 
 def _checks(study: Study, name: str, released: Released, wanted: list[str]) -> Iterator[bool]:

@@ -11,15 +11,16 @@ from pydantic import Field, model_validator
 from models.calibration import log_odds
 from models.decisions import Measure
 from models.samples import Sample
+from models.scoring import FrozenModel
 from phenotypes.definition import Definition, Label, MistakeError, Name
 from phenotypes.filters import ConceptId
 from phenotypes.local_data import MappedKind
 from phenotypes.populations import Step
 from phenotypes.vocabulary import VERSION_PATTERN
 from study_packages.measures import TIME_TO_OUTCOME
-from study_packages.study import MinCell, Share, ShortLabel
+from study_packages.study import MinCell, ShortLabel
+from study_packages.study_models import Count, Share, SplitMeasure
 
-Count = Annotated[int, Field(strict=True, ge=0, le=10**12)]
 Number = Annotated[float, Field(ge=-1e100, le=1e100)]
 Error = Annotated[float, Field(ge=0, le=1e100)]
 ReleasedShare = Share | Literal["few", "nearly_all", "withheld"]
@@ -207,6 +208,33 @@ class Released(Definition):
         return all(block.n for model in self.models.values() for block in model.blocks)
 
 
+class HeldOut(Definition):
+    n: Count
+    events: Count
+    statistics: Statistics
+
+
+class Developed(Definition):
+    """A model that the site has trained, with a profile of the population. Its counts are always rounded."""
+
+    status: Literal["developed"]
+    n: Count
+    events: Count
+    persons: Count | None = None
+    setting: Count  # its position among the recipe's
+    held_out: HeldOut | None = None  # unless they are too few
+    over_splits: dict[SplitMeasure, tuple[Share, Share]] = {}  # a mean and an SD
+    shap: dict[Name, Error]
+    predictors: dict[Name, Prevalence]
+    model: FrozenModel
+
+    def counts(self) -> Iterator[int]:
+        cases, others = self.events, self.n - self.events
+        yield from (cases, others, self.persons or 0)
+        if part := self.held_out:
+            yield from (part.events, part.n - part.events, cases - part.events, others - part.n + part.events)
+
+
 class ResolvedSet(Definition):
     concepts: Count
     digest: Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
@@ -244,12 +272,16 @@ class Result(Definition):
     mapped_sets: tuple[Label, ...] = ()
     vocabulary: Vocabulary
     analyses: dict[Name, Annotated[Released | TooFew, Field(discriminator="status")]]
+    developed: dict[Name, Annotated[Developed | TooFew, Field(discriminator="status")]] = {}  # by recipe
+    members: dict[Name, tuple[ConceptId, ...]] = {}  # of each family, those that a developed model uses
 
     @model_validator(mode="after")
     def _shows_no_small_count(self) -> Self:
-        for name, analysis in self.released().items():
-            if not 0 < analysis.events < analysis.n or any(0 != count < self.min_cell for count in analysis.counts()):
+        parts: dict[str, Released | Developed] = {**self.released(), **self.models()}
+        for name, part in parts.items():
+            if not 0 < part.events < part.n or any(0 != count < self.min_cell for count in part.counts()):
                 raise MistakeError(f"it shows a count below the minimum cell of {self.min_cell}", "analyses", name)
+        for name, analysis in self.released().items():
             if not analysis.adds_up():
                 raise MistakeError("its blocks or subgroups do not add up to its totals", "analyses", name)
         return self
@@ -263,5 +295,24 @@ class Result(Definition):
             notes.append(f"maps its own {' and '.join(self.mapped_kinds)} concepts to the study's{touched}")
         return notes
 
+    def headlines(self) -> Iterator[str]:
+        """A line for each model."""
+
+        def line(name: str, part: Released | Developed, auroc: Statistic, kind: str = "") -> str:
+            shown = f"withheld ({REASONS[auroc.reason]})" if auroc.reason else auroc.value
+            return f"{name}: {part.n:,} rows, {part.events:,} outcomes, {kind}AUROC {shown}"
+
+        for name, part in (*self.analyses.items(), *self.developed.items()):
+            if isinstance(part, Released):
+                yield from (line(f"{name}, {key}", part, own.statistics.auroc) for key, own in part.models.items())
+            elif isinstance(part, Developed):
+                auroc = part.held_out.statistics.auroc if part.held_out else Statistic(reason="too_few")
+                yield line(name, part, auroc, "held-out ")
+            else:
+                yield f"{name}: {REASONS['too_few']}"
+
     def released(self) -> dict[str, Released]:
         return {name: analysis for name, analysis in self.analyses.items() if isinstance(analysis, Released)}
+
+    def models(self) -> dict[str, Developed]:
+        return {name: item for name, item in self.developed.items() if isinstance(item, Developed)}

@@ -12,7 +12,8 @@ from phenotypes.errors import InputError
 from study_packages.atlas_files import read_atlas_cohort, read_atlas_concept_set
 from study_packages.documents import Document, read_json
 from study_packages.rehearsals import Rehearsal
-from study_packages.study import Model, Study
+from study_packages.study import Study
+from study_packages.study_models import Model
 from study_packages.yaml_files import read_yaml
 
 _SECTIONS = tuple(Definitions.model_fields)

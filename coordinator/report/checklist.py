@@ -26,7 +26,7 @@ def checklist(study: Study) -> list[Topic]:
         ("Outcome", "Methods: cohorts and analyses", "Why this definition, and how valid it is"),
         ("Predictors", "Methods: predictors and concept sets", ""),
         ("Sample size", "Rows and outcomes at each site", "Why that is enough"),
-        ("Missing data", "Methods: statistics; short follow-up in Table 1", ""),
+        ("Missing data", "Missing values, where a predictor can have them; short follow-up in Table 1", ""),
         ("Analytical methods", "Methods: statistics and models", ""),
         ("Class imbalance", "Methods: statistics", ""),
         (
@@ -44,7 +44,7 @@ def checklist(study: Study) -> list[Topic]:
         ),
         ("Patient and public involvement", "", "How they were involved, or that they were not"),
         ("Participants: results", "Attrition and Table 1", ""),
-        ("Model development", "Not done in a validation", ""),
+        ("Model development", "Development, for a model that a site trained from a recipe", ""),
         ("Model specification", "Methods: models", "Any terms of use"),
         ("Model performance", "Forest plots, curves and heterogeneity", ""),
         ("Model updating", "Methods: models, if one was recalibrated", ""),

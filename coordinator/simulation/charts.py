@@ -12,12 +12,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from models.samples import Wholes
-from phenotypes.concept_sets import ConceptSet
+from phenotypes.concept_sets import CLINICAL_FINDING, ConceptSet
 from phenotypes.sql.columns import column_kind
 
 _TYPES = {"whole": pa.int64(), "date": pa.int32(), "time": pa.int64(), "number": pa.float64(), "text": pa.string()}
 # OMOP leaves the ids from two billion up to local use.
 _FIRST_INVENTED_CONCEPT = 2_100_000_000
+_ASSORTED_FAMILIES = 6
 
 
 @dataclass
@@ -72,11 +73,20 @@ class Charts:
             }
             pq.write_table(pa.table(columns), folder / f"{table}.parquet")
 
+    def assorted(self, domain: str) -> Wholes:
+        """Invented concepts of no concept set, in a few families."""
+        return np.concatenate([self._family((domain, str(number))) for number in range(_ASSORTED_FAMILIES)])
+
     def _pool(self, concept_set: ConceptSet) -> Wholes:
         """Concepts that the set will resolve to: those that it names, and an invented descendant of each."""
         members: dict[bool, set[int]] = {False: set(), True: set()}
         for seed in concept_set.seeds():
             members[seed.excluded].update(self._family(seed.concept)[: 1 + seed.descendants])
+            if seed.group:
+                kind = {"domain_id": seed.group.title(), "concept_class_id": "Ingredient", "standard_concept": "S"}
+                self.add("concept", 1, concept_id=seed.concept, concept_name="Simulated", **kind)
+                link = {"ancestor_concept_id": CLINICAL_FINDING, "descendant_concept_id": seed.concept}
+                self.add("concept_ancestor", 1, min_levels_of_separation=3, **link)
         return np.array(sorted(members[False] - members[True]) or [0])
 
     def _family(self, concept: int | tuple[str, str]) -> list[int]:
@@ -85,6 +95,7 @@ class Charts:
             family = self._families[concept] = [parent, next(self._invented)]
             self.add("concept", 2, concept_id=family, standard_concept="S")
             self.add("concept_ancestor", 2, ancestor_concept_id=parent, descendant_concept_id=family)
+            self.add("concept_ancestor", 1, ancestor_concept_id=family[1], descendant_concept_id=family[1])
             if isinstance(concept, tuple):
                 source, (vocabulary, code) = next(self._invented), concept
                 self.add("concept", 1, concept_id=source, vocabulary_id=vocabulary, concept_code=code.removesuffix("*"))

@@ -18,6 +18,7 @@ from phenotypes import english
 from phenotypes.cohort_tables import emptying_rule, run_cohorts
 from phenotypes.criteria import Records
 from phenotypes.databases.opening import open_database
+from phenotypes.domains import DOMAINS
 from phenotypes.errors import InputError
 from phenotypes.extraction import Extract
 from phenotypes.populations import Population
@@ -87,8 +88,9 @@ class SimulatedSite:
                 by_records.setdefault(item.records(), {})[name] = item
         self._readings = [Readings(predictors, rehearsal) for predictors in by_records.values()]
 
-    def write(self, refuse_empty: bool) -> None:
-        entries, stays = self._propose_entries()
+    def write(self, is_first: bool) -> None:
+        """The first site is the one that trains, and at which an empty cohort is an error."""
+        entries, stays = self._propose_entries(with_training=is_first)
         self._proposer.shapes_persons = False
         self._propose_events(Spans.joined([entries, stays]))
         self._propose_readings(entries, stays)
@@ -101,7 +103,7 @@ class SimulatedSite:
         self._propose_outcomes(extract)
         self._damage_records()
         self._charts.write(self._folder, extraction.plan.reads())
-        if refuse_empty:
+        if is_first:
             self._refuse_empty(extract, extraction.cohort_names)
 
     def _planted(self, kind: FaultKind) -> list[str]:
@@ -135,12 +137,12 @@ class SimulatedSite:
                 self._charts.drop("person", lambda _: True)
                 self._add_persons(self._proposer.ages * _MONTHS)
 
-    def _propose_entries(self) -> tuple[Spans, Spans]:
+    def _propose_entries(self, with_training: bool) -> tuple[Spans, Spans]:
         """Those that give one row, from their index time on, and the stays."""
         populations, proposer = self._study.populations(), self._proposer
         analysed = np.array([item in map(Population.population, self._study.analyses.values()) for item in populations])
         # Half of the persons are for the analyses, however many populations there are to train on.
-        weights = np.where(analysed, 1 / analysed.sum(), 1 / max((~analysed).sum(), 1))
+        weights = np.where(analysed, 1 / analysed.sum(), with_training / max((~analysed).sum(), 1))
         assigned = self._rng.choice(len(populations), self._profile.persons, p=weights / weights.sum())
         staying = {population.target for population in populations if population.every}
         found: dict[bool, list[Spans]] = {False: [], True: []}
@@ -170,6 +172,11 @@ class SimulatedSite:
             elif isinstance(predictor, CohortPredictor):
                 self._proposer.cohort(self._study.cohorts[predictor.cohort], spans)
         self._charts.purposes = frozenset()
+        for family in self._study.families.values():
+            pool = self._charts.pools[family.concepts] if family.concepts else self._charts.assorted(family.domain)
+            chosen = np.repeat(np.arange(len(rows.who)), self._rng.poisson(with_age))
+            concepts = {str(DOMAINS[family.domain].concept): self._rng.choice(pool, len(chosen))}
+            self._proposer.records(family, self._proposer.seen_by(family, rows[chosen]), False, **concepts)
 
     def _propose_readings(self, entries: Spans, stays: Spans) -> None:
         rounds = rounds_during(stays, self._rng)

@@ -1,10 +1,12 @@
 """Resolves every concept set of a plan in one stage, against the site's own vocabulary."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any, get_args
 
 import sqlalchemy as sa
 
-from phenotypes.concept_sets import ConceptSet, Seed
+from phenotypes.concept_sets import ConceptSet, Group, Seed
+from phenotypes.sql.concept_groups import groups
 from phenotypes.sql.expressions import Query, Value, among, stacked, whole, whole_number_rows
 from phenotypes.sql.plan import Plan
 
@@ -38,17 +40,22 @@ class Members:
         # The first row belongs to no set: a table cannot be written without rows.
         by_options: dict[tuple[bool, ...], list[tuple[int, int]]] = {(True, False, False): [(0, 0)]}
         for set_id, seed in seeds:
-            if isinstance(seed.concept, int):
-                by_options.setdefault(seed[1:], []).append((set_id, seed.concept))
+            if isinstance(seed.concept, int) and not seed.group:
+                by_options.setdefault(seed[1:4], []).append((set_id, seed.concept))
         listed: list[Query] = []
         for options, pairs in sorted(by_options.items()):
             row = whole_number_rows(["set_id", "concept_id"], sorted(pairs)).c
             flags = (whole(option).label(name) for option, name in zip(options, _OPTIONS[1:], strict=True))
             listed.append(sa.select(row.set_id, *flags, row.concept_id))
-        if by_code := [(set_id, *seed[1:], *seed.concept) for set_id, seed in seeds if isinstance(seed.concept, tuple)]:
+        if by_code := [
+            (set_id, *seed[1:4], *seed.concept) for set_id, seed in seeds if isinstance(seed.concept, tuple)
+        ]:
             listed += self._by_code(sorted(by_code))
+        for kind in get_args(Group):
+            if grouped := [(set_id, seed.concept) for set_id, seed in seeds if seed.group == kind]:
+                listed.append(self._in_groups(kind, sorted(grouped)))
         found = stacked(listed).cte("listed_concepts")
-        if any(seed.descendants for _, seed in seeds):
+        if any(seed.descendants and not seed.group for _, seed in seeds):
             found = stacked([sa.select(found), self._descendants(found)]).cte("with_descendants")
         if any(seed.mapped for _, seed in seeds):
             mapped = self._across_maps_to(found, "concept_id_2", "concept_id_1").where(found.c.mapped == whole(1))
@@ -78,6 +85,16 @@ class Members:
         options_of = [codes.c[name] for name in _OPTIONS]
         sources = sa.select(*options_of, concept.c.concept_id).join_from(codes, concept, matches).cte("coded")
         return [sa.select(sources), self._across_maps_to(sources, "concept_id_1", "concept_id_2")]
+
+    def _in_groups(self, kind: Group, seeds: Iterable[Any]) -> Query:
+        named = whole_number_rows(["set_id", "concept_id"], seeds)
+        ancestry = self._plan.read("concept_ancestor", "ancestor_concept_id", "descendant_concept_id")
+        settled = (whole(0).label(name) for name in _OPTIONS[1:])
+        return (
+            sa.select(named.c.set_id, *settled, ancestry.c.descendant_concept_id)
+            .join_from(named, ancestry, named.c.concept_id == ancestry.c.ancestor_concept_id)
+            .where(named.c.concept_id.in_(groups(self._plan, kind)))
+        )
 
     def _descendants(self, found: sa.CTE) -> Query:
         ancestry = self._plan.read("concept_ancestor", "ancestor_concept_id", "descendant_concept_id")

@@ -17,10 +17,11 @@ class Policy:
 
     @classmethod
     def of(cls, study: Study, site_min_cell: int = 1) -> "Policy":
-        pairs = len(study.populations())
+        pairs = len(study.recipes or study.populations())
         tables = sum(len(analysis.models) for analysis in study.analyses.values())
         rounded: Literal["nothing", "tables", "everything"]
         rounded = "nothing" if tables == 1 else "tables" if pairs == 1 else "everything"
+        rounded = "everything" if study.recipes else rounded
         return cls(max(study.min_cell, site_min_cell), min(max(2 * pairs + 1, 5), 11), rounded)
 
     @property

@@ -46,14 +46,17 @@ def release(
     }
 
 
-def released_vocabulary(resolution: Resolution) -> Vocabulary:
+def released_vocabulary(resolution: Resolution, study: Study) -> Vocabulary:
+    """Of the study's own concepts alone: those that a family has found say what the site's patients have."""
+    named = {seed.concept for concept_set in study.concept_sets.values() for seed in concept_set.seeds()}
     return Vocabulary(
         version=resolution.version,
-        missing=tuple(resolution.missing),
-        non_standard=tuple(resolution.non_standard),
+        missing=tuple(filter(named.__contains__, resolution.missing)),
+        non_standard=tuple(filter(named.__contains__, resolution.non_standard)),
         concept_sets={
             name: ResolvedSet(concepts=len(members), digest=resolution.digest(name))
             for name, members in resolution.members.items()
+            if name in study.concept_sets
         },
     )
 

@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from coordinator.plp.saved_models import read_population
+from phenotypes.atlas_nodes import Node
 from phenotypes.databases.opening import open_database
 from phenotypes.extraction import Extraction
 from phenotypes.populations import Population
@@ -13,25 +15,8 @@ from tests.support.clinic import STUDY, Clinic, day_of, plain
 
 
 def from_plp(settings):
-    def day(side):
-        return f"{settings[f'{side}Anchor'].removeprefix('cohort').strip()}{settings[f'riskWindow{side.title()}']:+}"
-
-    required = settings["requireTimeAtRisk"]
-    return Population.model_validate(
-        {
-            "target": "flu_covid_or_symptoms",
-            "outcome": "pneumonia_admission",
-            "days": [day("start"), day("end")],
-            "stop_at_exit": settings["restrictTarToCohortEnd"],
-            "first_entry_only": settings["firstExposureOnly"],
-            "washout": settings["washoutPeriod"],
-            "prior_outcome_lookback": settings["priorOutcomeLookback"]
-            if settings["removeSubjectsWithPriorOutcome"]
-            else None,
-            "min_follow_up": settings["minTimeAtRisk"] if required else 0,
-            "keep_cases": required and settings["includeAllOutcomes"],
-        }
-    )
+    cohorts = {"target": "flu_covid_or_symptoms", "outcome": "pneumonia_admission"}
+    return Population.model_validate(cohorts | read_population(Node(settings | {"binary": True})))
 
 
 def test_every_population_setting_gives_the_rows_and_attrition_of_plp(shared):

@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from tests.support.hades import assert_same_rows
 from tests.support.parties import contents
 from tests.support.shared import design_study
 
@@ -14,12 +15,7 @@ def test_c19_gives_the_rows_and_risks_of_hades(shared, coordinator):
     result = contents(site.result_of(coordinator.build("c19"), "--keep-rows", site.rows))
     for name, number in OHDSI_IDS.items():
         folder = shared / f"reference/hades/expected/c19/analysis_{number}"
-        expected = pd.read_csv(folder / "prediction.csv")
-        expected = expected.sort_values(["person_id", "index_date"])
-        rows = pd.read_parquet(site.rows / f"{name}.c19.parquet").astype({"index_date": str})
-        keys = ["person_id", "index_date", "outcome"]
-        assert rows[keys].values.tolist() == expected[keys].values.tolist()
-        assert rows.risk.tolist() == pytest.approx(expected.risk.tolist(), abs=1e-12, rel=0)
+        expected = assert_same_rows(site.rows / f"{name}.c19.parquet", folder, 1e-12)
         auroc = pd.read_csv(folder / "evaluation.csv", index_col="metric").value["AUROC"]
         assert site.exact()[name]["models"]["c19"]["auroc"] == pytest.approx(auroc, abs=1e-4)
         released = result["analyses"][name]

@@ -4,6 +4,7 @@ PROGRAM = "becomes facts of the integer program, in auditor.py"
 SEARCH = "must come out the same for a second data set, in score_search.py"
 BOTH = f"{PROGRAM}, and {SEARCH}"
 SHARES = "is a share of rows on the same grid and by the same code as `share`, which the program attacks"
+TRAINED = "rests on at least k persons, which tests/models and test_develop.py count; nothing attacks it"
 RULES = "tells the auditor which rules apply; it comes from the study and the site's settings"
 PARTS = "only holds parts that are listed here"
 NO_PATIENTS = "does not depend on any patient's data"
@@ -14,7 +15,8 @@ FIELDS = {
         "site description sequence study_digest simulated runner_version withheld vocabulary": NO_PATIENTS,
         "absent_tables mapped_kinds mapped_sets": NO_PATIENTS,
         "min_cell rounding_base rounded": RULES,
-        "analyses": PARTS,
+        "analyses developed": PARTS,
+        "members": TRAINED,
     },
     "SiteDescription": {"country setting data years": NO_PATIENTS},
     "Vocabulary": {"version missing non_standard concept_sets": NO_PATIENTS},
@@ -36,6 +38,12 @@ FIELDS = {
         "levels n events": PROGRAM,
         "models": "holds no count, and is weighted to the piece's rounded counts; nothing attacks it",
     },
+    "Developed": {
+        "status n events persons": "is rounded by the same code as an analysis's; test_develop.py checks the pieces",
+        "held_out predictors": PARTS,
+        "setting over_splits shap model": TRAINED,
+    },
+    "HeldOut": {"n events": "is a piece of the totals, as a subgroup is", "statistics": PARTS},
     "PairedError": {"models": NO_PATIENTS, "se": NOT_ATTACKED},
 }
 

@@ -1,0 +1,1 @@
+"""Imports models that PatientLevelPrediction has saved. Their strings are matched against known ones, never run."""

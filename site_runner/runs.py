@@ -1,0 +1,142 @@
+"""What `execute` and `develop` share: verify the study, log the run, and sign and write what may leave."""
+
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from phenotypes.databases.base import Database
+from phenotypes.errors import InputError
+from phenotypes.extraction import Extract, Progress
+from phenotypes.rows import Rows
+from site_runner.home import Settings, SiteHome
+from site_runner.ledger import Ledger
+from site_runner.local_records import RunFolder
+from site_runner.sheets import review_page
+from site_runner.site_database import tested_database
+from study_packages.disclosure.policy import Policy
+from study_packages.disclosure.release import released_vocabulary
+from study_packages.errors import DisclosureError
+from study_packages.files import safe_file_name, write_file
+from study_packages.packages import Package, open_package
+from study_packages.result_files import SignedResult, pack_result, unpack_result
+from study_packages.results import Result
+from study_packages.terminal import explain
+
+
+@dataclass(frozen=True)
+class Options:
+    """How an analyst has asked for a run."""
+
+    out: Path
+    accept_small_difference: bool = False
+    progress: Progress = lambda *_: None
+    ask_passphrase: Callable[[], str | None] = lambda: None
+
+
+@dataclass(frozen=True)
+class Finished:
+    signed: SignedResult
+    result_file: Path
+    review_file: Path
+    exact_file: Path
+    faults: list[str]
+
+
+@dataclass(frozen=True)
+class Run:
+    home: SiteHome
+    settings: Settings
+    package: Package
+    folder: RunFolder
+    options: Options
+    key: Ed25519PrivateKey
+
+    @property
+    def policy(self) -> Policy:
+        return Policy.of(self.package.study, self.settings.min_cell)
+
+    def progress(self, done: int, total: int, step: str) -> None:
+        self.folder.log(step)
+        self.options.progress(done, total, step)
+
+    def database(self) -> AbstractContextManager[Database]:
+        return tested_database(self.home, self.settings, self.package.study, self.folder.path, self.progress)
+
+    def finish(self, extract: Extract, released: Mapping[str, Rows], **fields: Any) -> Finished:
+        """`released` holds the rows behind each part of the result, and `fields` those parts."""
+        for fault in extract.faults:
+            self.folder.log(fault)
+        result_file, review_file = _outputs(self.home, self.options.out)
+        data = self._signed(extract, released, fields)
+        # The review is made from the very bytes that will leave.
+        signed = unpack_result(data, self.package, [self.home.identity()], str(result_file))
+        write_file(review_file, review_page(self.package, signed))
+        write_file(result_file, data)
+        self.folder.log(f"Wrote result {signed.result.sequence}, digest {signed.digest}")
+        return Finished(signed, result_file, review_file, self.folder.exact_file, extract.faults)
+
+    def _signed(self, extract: Extract, released: Mapping[str, Rows], fields: Mapping[str, Any]) -> bytes:
+        policy = self.policy
+        with self.home.locked():
+            ledger = Ledger(self.home)
+            export = ledger.export_of(self.package, policy.min_cell, released)
+            if not self.options.accept_small_difference and (differences := ledger.small_differences(export)):
+                raise DisclosureError(
+                    "No result was written, because subtracting an earlier result from it could describe fewer than "
+                    f"{policy.min_cell} persons:\n" + "".join(f"  {line}\n" for line in differences) + "If the earlier "
+                    "result never left the site, or you accept that risk, run again with --accept-small-difference."
+                )
+            result = Result(
+                site=self.home.identity().name,
+                description=self.settings.description,
+                sequence=ledger.next_sequence,
+                study_digest=self.package.digest,
+                simulated=self.settings.simulated,
+                runner_version=version("fieldtest"),
+                min_cell=policy.min_cell,
+                rounding_base=policy.base,
+                rounded=policy.rounded,
+                absent_tables=tuple(extract.absent_tables),
+                mapped_kinds=tuple(extract.mapped_kinds),
+                mapped_sets=tuple(name for name in extract.mapped_sets if name in self.package.study.concept_sets),
+                vocabulary=released_vocabulary(extract.vocabulary, self.package.study),
+                **fields,
+            )
+            data = pack_result(result, self.key)
+            ledger.record(export, data)
+        return data
+
+
+@contextmanager
+def started(home: SiteHome, package_file: Path, options: Options) -> Iterator[Run]:
+    result_file, review_file = _outputs(home, options.out)
+    keep_out_of(options.out, home.path, "The site's home")
+    folder = RunFolder(home)
+    try:
+        # Whatever happens next, an earlier result must not pass for this run's.
+        for earlier in filter(Path.exists, (result_file, review_file)):
+            shutil.move(earlier, folder.path / f"earlier-{earlier.name}")
+            folder.log(f"Moved the earlier {earlier} here")
+        settings, package = home.settings(), open_package(package_file, home.trusted())
+        folder.log(f"Verified {package.study.name} {package.study.version}, digest {package.digest}")
+        yield Run(home, settings, package, folder, options, home.private_key(options.ask_passphrase))
+    except BaseException as error:
+        if review_file.is_file() and not result_file.exists():
+            review_file.unlink()
+        folder.log(f"Failed: {explain(error)}")
+        raise
+
+
+def keep_out_of(out: Path, private: Path, what: str) -> None:
+    if private.resolve().is_relative_to(out.resolve()):
+        raise InputError(f"{what} may not lie in {out}, which holds only what may leave. Choose another folder.")
+
+
+def _outputs(home: SiteHome, out: Path) -> tuple[Path, Path]:
+    return out / f"{safe_file_name(home.identity().name)}.result", out / "review.html"
