@@ -40,17 +40,7 @@ def with_models(study: Study, models: Mapping[str, Model]) -> Study:
         for name, analysis in study.analyses.items()
         if kept.keys() & set(analysis.models)
     }
-    needed = {name for model in kept.values() for name in model.predictors()}
-    needed.update(subgroup.by for subgroup in study.measures.subgroups)
-    needed.update(name for analysis in analyses.values() if analysis.require for name in analysis.require.of)
+    needed = study.changed(recipes={}, models=kept, analyses=analyses).needed_predictors(kept)
     offered = {name for recipe in study.recipes for name in study.inputs_of(recipe)}
     predictors = {name: item for name, item in study.predictors.items() if name in needed or name not in offered}
-    cohorts = {name for analysis in analyses.values() for name in (analysis.target, analysis.outcome)}
-    cohorts.update(getattr(predictor, "cohort", "") for predictor in predictors.values())
-    return study.changed(
-        cohorts={name: cohort for name, cohort in study.cohorts.items() if name in cohorts},
-        predictors=predictors,
-        recipes={},
-        models=kept,
-        analyses=analyses,
-    ).without_unused_concept_sets()
+    return study.changed(predictors=predictors, recipes={}, models=kept, analyses=analyses).without_unused()

@@ -1,7 +1,7 @@
 """Reads a study from its folder, with the files that it names written into it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from study_packages.study_models import Model
 from study_packages.yaml_files import read_yaml
 
 _SECTIONS = tuple(Definitions.model_fields)
+Borrowed = set[tuple[str, str]]  # the section and name of each part that a bundled file has given
 BUNDLED = Path(__file__).parent / "bundled"
 
 
@@ -42,18 +43,21 @@ def find_study(study: str | Path) -> Path:
 
 
 def read_study(study: str | Path) -> Source:
-    return _source(_read(find_study(study)))
+    borrowed: Borrowed = set()
+    source = _source(_read(find_study(study), borrowed), borrowed)
+    return replace(source, study=source.study.without_unused())
 
 
 def read_definitions(path: Path) -> Definitions:
     """A YAML file of concept sets, criteria and cohorts, which may be a whole study."""
-    document = _read(path)
-    return _source(document).study if "analyses" in document.data else document.validated(Definitions)
+    borrowed: Borrowed = set()
+    document = _read(path, borrowed)
+    return _source(document, borrowed).study if "analyses" in document.data else document.validated(Definitions)
 
 
-def _source(document: Document) -> Source:
+def _source(document: Document, borrowed: Borrowed) -> Source:
     steering = document.data.pop("rehearsal", None) or {}
-    study = document.validated(Study).without_unused_concept_sets()
+    study = _without_unused_loans(document.validated(Study), borrowed)
     with document.locating():
         study.refuse_leakage()
     lines = {place[1:]: line for place, line in document.lines.items() if place[:1] == ("rehearsal",)}
@@ -64,13 +68,26 @@ def _source(document: Document) -> Source:
     return Source(study, rehearsal)
 
 
+def _without_unused_loans(study: Study, borrowed: Borrowed) -> Study:
+    """A study's own predictors are reported even if no model uses them; borrowed ones are not."""
+    listed = {name for analysis in study.analyses.values() for name in analysis.models}
+    models = {name: item for name, item in study.models.items() if name in listed or ("models", name) not in borrowed}
+    needed = study.needed_predictors([*models, *study.recipes])
+    own = {name for name in study.predictors if name in needed or ("predictors", name) not in borrowed}
+    return study.changed(
+        models=models, predictors={name: item for name, item in study.predictors.items() if name in own}
+    )
+
+
 def _is_text(place: Place) -> bool:
     return place in (("name",), ("version",)) or (
         place[0] == "concept_sets" and place[2:3] in (("codes",), ("exclude_codes",))
     )
 
 
-def _read(path: Path, may_include: bool = True) -> Document:
+def _read(path: Path, borrowed: Borrowed | None = None) -> Document:
+    """Only with `borrowed`, which it fills, may the file be a study or include others."""
+    may_include = borrowed is not None
     document = read_json(path) if path.suffix.lower() == ".json" else read_yaml(path, _is_text)
     data = document.data
     with document.locating():
@@ -82,7 +99,10 @@ def _read(path: Path, may_include: bool = True) -> Document:
             if not isinstance(data.setdefault(section, {}), dict):
                 raise MistakeError("expected names with their definitions", section)
         for position, name in enumerate(as_list(data.pop("include", []))):
-            _include(data, _inside(path.parent, name, "include", position), position)
+            if isinstance(name, dict) and list(name) == ["bundled"] and borrowed is not None:
+                borrowed.update(_borrow(data, name["bundled"], position))
+            else:
+                _include(data, _inside(path.parent, name, "include", position), position)
         for name, written in _from_atlas(data, "concept_sets", ("name", "description")):
             file = _inside(path.parent, written["atlas"], "concept_sets", name, "atlas")
             concept_set = read_atlas_concept_set(file, written.get("name"))
@@ -99,7 +119,7 @@ def _read(path: Path, may_include: bool = True) -> Document:
 
 
 def _include(data: dict[str, Any], file: Path, position: int) -> None:
-    included = _read(file, may_include=False).validated(Definitions)
+    included = _read(file).validated(Definitions)
     for section in _SECTIONS:
         parts = getattr(included, section)
         if repeated := sorted(parts.keys() & data[section].keys()):
@@ -107,6 +127,21 @@ def _include(data: dict[str, Any], file: Path, position: int) -> None:
                 f"{file.name} defines '{repeated[0]}' under {section} a second time", "include", position
             )
         data[section] |= parts
+
+
+def _borrow(data: dict[str, Any], name: object, position: int) -> Iterator[tuple[str, str]]:
+    files = {"concepts": BUNDLED / "concepts.yaml"} | {
+        item: BUNDLED / item / "study.yaml" for item in bundled_studies()
+    }
+    require_known("bundled file", str(name), files, "include", position, "bundled")
+    theirs = _read(files[str(name)], set()).data
+    for section in (*_SECTIONS, "predictors", "models"):
+        if theirs.get(section) and not isinstance(data.setdefault(section, {}), dict):
+            raise MistakeError("expected names with their definitions", section)
+        for key, part in theirs.get(section, {}).items():
+            if data[section].setdefault(key, part) != part:
+                raise MistakeError(f"the bundled '{name}' defines this too; choose another name", section, key)
+            yield section, key
 
 
 def _from_atlas(data: dict[str, Any], section: str, others: tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -223,14 +223,27 @@ class Study(Definitions):
                         used,
                     )
 
-    def without_unused_concept_sets(self) -> Self:
-        """An included file may hold hundreds of sets, of which a site should have to read only those in use."""
-        parts: list[object] = [*self.criteria.values(), *self.cohorts.values(), *self.families.values()]
-        parts += [part for item in self._uses.values() if isinstance(item.every, tuple) for part in item.every]
-        used = {name for part in parts for name in self.sets_in(part)}
-        used = used.union(*map(self.sets_of_predictor, self.predictors))
-        kept = {name: item for name, item in self.concept_sets.items() if name in used}
-        return self.changed(concept_sets=kept)
+    def needed_predictors(self, models: Iterable[str]) -> set[str]:
+        """By these models or recipes, and to choose or group rows."""
+        needed = {name for model in models for name in self._inputs[model]}
+        needed.update(name for use in self._uses.values() if use.require for name in use.require.of)
+        return needed.union(subgroup.by for subgroup in self.measures.subgroups)
+
+    def without_unused(self) -> Self:
+        """An included file may hold hundreds of definitions, of which a site should have to read only those in use."""
+        names = {name for use in self._uses.values() for name in (use.target, use.outcome)}
+        names.update(item.cohort for item in self.predictors.values() if isinstance(item, CohortPredictor))
+        cohorts = {name: cohort for name, cohort in self.cohorts.items() if name in names}
+        parts: list[object] = [*cohorts.values(), *self._offered.values()]
+        parts += [item.demographic() for item in self.predictors.values() if isinstance(item, PersonPredictor)]
+        parts += [records for use in self._uses.values() if isinstance(use.every, tuple) for records in use.every]
+        criteria = {inner for part in parts for _, inner in self.walk(part) if isinstance(inner, str)}
+        sets = {name for part in parts for name in self.sets_in(part)}
+        return self.changed(
+            cohorts=cohorts,
+            criteria={name: item for name, item in self.criteria.items() if name in criteria},
+            concept_sets={name: item for name, item in self.concept_sets.items() if name in sets},
+        )
 
     def named_populations(self) -> dict[str, Population]:
         """By analysis, and then by recipe."""

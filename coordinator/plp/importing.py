@@ -62,7 +62,7 @@ def plp_study(folder: Path, target: Path, outcome: Path, cohorts: Path | None) -
         for key, item in study.predictors.items()
         if study.leak_in(_ANALYSIS, key)
     }
-    return study.changed(predictors=study.predictors | leaky).without_unused_concept_sets()
+    return study.changed(predictors=study.predictors | leaky).without_unused()
 
 
 def _predictor_cohorts(ids: set[int], folder: Path | None) -> dict[str, Path]:
