@@ -44,6 +44,14 @@ class Alerts:
     def precision_recall(self) -> tuple[Floats, Floats]:
         return self.true / self.cases, self.true / (self.true + self.false)
 
+    def needed_to_alert(self, sensitivities: Floats) -> Floats:
+        """Alerts for each true one, from thresholds that descend, with straight lines between them."""
+        true, every = np.append(0, self.true), np.append(0, self.true + self.false)
+        wanted = sensitivities * self.cases
+        after = np.searchsorted(true, wanted)
+        share = (wanted - true[after - 1]) / (true[after] - true[after - 1])
+        return np.asarray((every[after - 1] + share * (every[after] - every[after - 1])) / wanted)
+
     def net_benefit(self) -> Floats:
         """True alerts per row, less false ones at the odds of the threshold, which must be below 1."""
         return (self.true - self.false * self.thresholds / (1 - self.thresholds)) / (self.cases + self.non_cases)

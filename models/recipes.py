@@ -42,7 +42,7 @@ TREE_LEARNERS = ("decision_tree", "random_forest", "adaboost", "xgboost")
 _ROUTING_LEARNERS = ("decision_tree", "random_forest", "xgboost")
 _STOPPING_LEARNERS = ("xgboost", "neural_network")
 _MOST_WHEN_REDUCED = {"trees": 20, "depth": 6, "random_features": 50, "units": 16, "epochs": 10}
-_RATE_FOR_FEW_EPOCHS = 0.02
+_LEAST_RATE_WHEN_REDUCED = {"neural_network": 0.02, "xgboost": 0.2}  # a few slow rounds would learn nothing
 
 _Listed = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 _Short = Field(max_length=20)
@@ -119,8 +119,8 @@ class Candidate(Frozen):
         for key, values in self.axes().items():
             if key in _MOST_WHEN_REDUCED:
                 values = tuple(min(value, _MOST_WHEN_REDUCED[key]) for value in values)
-            elif (self.learner, key) == ("neural_network", "learning_rate"):
-                values = tuple(max(value, _RATE_FOR_FEW_EPOCHS) for value in values)
+            elif key == "learning_rate" and self.learner in _LEAST_RATE_WHEN_REDUCED:
+                values = tuple(max(value, _LEAST_RATE_WHEN_REDUCED[self.learner]) for value in values)
             elif key not in self.grid.given():
                 continue
             grid[key] = tuple(dict.fromkeys(values))[:points]

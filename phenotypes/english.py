@@ -280,8 +280,8 @@ def population(item: Population) -> Iterator[Line]:
     yield Line("A row is kept if:", tuple(Line(step(item, name)) for name in item.steps()[1:]))
     if item.per == "person":
         yield Line(
-            "Each person then counts once: a case with the highest risk of the rows that have the outcome, "
-            "and anyone else with the highest risk of all their rows."
+            "Each person then counts once, at their highest risk. "
+            "For a case, rows after the last that has the outcome are left aside."
         )
 
 

@@ -69,10 +69,11 @@ def hospital_ids(populations: Mapping[Population, Rows]) -> Wholes:
 
 
 def _by_person(rows: Rows, risks: dict[str, Floats]) -> tuple[Rows, dict[str, Floats]]:
-    """Each person as their first row. An alert counts for a case only if it comes with the outcome in reach."""
+    """Each person as their first row. An alert counts for a case only if it comes before an outcome."""
     starts, person = _persons(rows.person_id)
     is_case = np.logical_or.reduceat(rows.outcome, starts)
-    counts = rows.outcome | ~is_case[person]
+    position = np.arange(len(person))
+    counts = ~is_case[person] | (position <= np.maximum.reduceat(position * rows.outcome, starts)[person])
     highest = {model: np.maximum.reduceat(np.where(counts, risk, -np.inf), starts) for model, risk in risks.items()}
     index = rows.index_time if rows.population.is_timed else rows.index_time // DAY
     outcome_at = np.minimum.reduceat(

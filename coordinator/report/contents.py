@@ -17,6 +17,7 @@ from study_packages.results import ReleasedShare
 
 _MOST_HEAT_MAP_COLUMNS = 24
 _OPPOSITES: dict[str, ReleasedShare] = {"few": "nearly_all", "nearly_all": "few", "withheld": "withheld"}
+_SENSITIVITIES = (0.25, 0.5, 0.75, 0.9)
 _SHADES = (math.log(1.25), math.log(1.6), math.log(2.5))
 
 
@@ -96,6 +97,13 @@ class Section:
             ):
                 found.setdefault(reason, []).append(name)
         return found
+
+    @cached_property
+    def needed_to_alert(self) -> dict[float, float]:
+        """By sensitivity, at the median pooled site. It sets models side by side whatever their scales."""
+        views = [view for view in self.comparison.views.values() if not view.set_aside and len(view.model.blocks) > 1]
+        found = [Alerts.at_every_risk(view.table).needed_to_alert(np.array(_SENSITIVITIES)) for view in views]
+        return dict(zip(_SENSITIVITIES, np.median(found, axis=0).tolist(), strict=True)) if found else {}
 
     def not_pooled(self, site: str) -> dict[str, list[str]]:
         """Each reason why the site is left out, with the measures that it touches."""

@@ -54,12 +54,14 @@ def _pooled(section: Section) -> Row:
         for label, syntheses in groups.items()
     ]
     measures = {name: synthesis.to_written() for name, synthesis in comparison.syntheses.items()}
+    alerts = [{"sensitivity": share, "alerts": count} for share, count in section.needed_to_alert.items()]
     hospitals = [{"measure": name} | synthesis.to_written() for name, synthesis in comparison.hospitals.items()]
     return _names(section) | {
         "verdict": verdict(comparison),
         **measures,
         "subgroups": subgroups,
         "hospitals": hospitals,
+        "needed_to_alert": alerts,
     }
 
 

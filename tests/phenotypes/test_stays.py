@@ -114,9 +114,9 @@ def test_a_stay_of_over_24_hours(clinic):
 
 
 def test_a_person_is_detected_only_by_an_alert_that_comes_in_time(clinic):
-    for person, pulses in ((1, (150, 90, 100)), (2, (70, 120, 80))):
+    for person, pulses in ((1, (100, 90, 150)), (2, (70, 80, 120))):
         clinic.person(person).timed("visit", person, STAY, 1, 40)
-        for hour, pulse in zip((2, 20, 25), pulses, strict=True):
+        for hour, pulse in zip((2, 20, 35), pulses, strict=True):
             clinic.value(person, PULSE, hour, pulse, PER_MINUTE)
     study = ward_study(
         EVERY_READING.replace("true", "true, per: person"),
