@@ -1,12 +1,12 @@
 """Logistic fits of the outcome on the model's own log odds."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from models.metrics import Estimate
-from models.samples import Sample
+from models.samples import Repeats, Sample
 from models.scoring import Floats, expit, logit
 
 _CLIP = 1e-8
@@ -33,44 +33,25 @@ def log_odds(risk: Floats) -> Floats:
 
 def intercept(sample: Sample) -> Estimate | None:
     """The a of logit P = a + log odds, with the slope fixed at 1."""
-    fit = _fit(sample, np.ones((1, len(sample.risk))), log_odds(sample.risk))
+    fit = _fit(sample, np.ones((1, len(sample.risk))), log_odds(sample.risk), sample.repeats)
     return fit.estimate(1) if fit else None
 
 
 def line(sample: Sample) -> Fit | None:
     """The a and b of logit P = a + b log odds. None where the log odds are constant or separate the outcomes."""
     values = log_odds(sample.risk)
-    return _line(sample, values, np.zeros(len(values)))
+    return line_on(sample, values, np.zeros(len(values)), sample.repeats)
 
 
-def association(sample: Sample, predictor: Floats) -> Estimate | None:
-    """The g of logit P = a + log odds + g predictor: how far the predictor's true effect is from the model's."""
-    rows = sample.rows
-    assert rows
-    values = predictor[rows.position]
-    # Rows with the same risk and value are fitted as one. Most predictors are small whole numbers, which need no sort.
-    lowest, span = values.min(), values.max() - values.min() + 1
-    if span * len(sample.risk) <= 16 * len(values) and (values == np.floor(values)).all():
-        keys = rows.level * int(span) + (values - lowest).astype(np.int64)
-        present = np.bincount(keys) > 0
-        cell, (levels, steps) = (np.cumsum(present) - 1)[keys], np.divmod(np.flatnonzero(present), int(span))
-        values = steps + lowest
-    else:
-        cell, levels = np.arange(len(values)), rows.level
-    cases = np.bincount(cell[rows.outcome], minlength=len(levels))
-    cells = replace(sample, case_rows=cases, non_case_rows=np.bincount(cell) - cases, rows=replace(rows, level=cell))
-    fit = _line(cells, values, log_odds(sample.risk)[levels])
-    return fit.estimate(0, 1) if fit else None
-
-
-def _line(sample: Sample, values: Floats, offset: Floats) -> Fit | None:
+def line_on(sample: Sample, values: Floats, offset: Floats, repeats: Repeats | None) -> Fit | None:
+    """The a and b of logit P = a + b value + offset, with a value and an offset for each of the sample's levels."""
     of_cases, of_others = values[sample.case_rows > 0], values[sample.non_case_rows > 0]
     if of_cases.min() >= of_others.max() or of_cases.max() <= of_others.min():
         return None
-    return _fit(sample, np.stack([np.ones(len(values)), values]), offset)
+    return _fit(sample, np.stack([np.ones(len(values)), values]), offset, repeats)
 
 
-def _fit(sample: Sample, design: Floats, offset: Floats) -> Fit | None:
+def _fit(sample: Sample, design: Floats, offset: Floats, repeats: Repeats | None) -> Fit | None:
     """By maximum likelihood. The first row of the design is the constant."""
     cases, rows = sample.cases, sample.cases + sample.non_cases
     start = np.zeros(len(design))
@@ -79,14 +60,16 @@ def _fit(sample: Sample, design: Floats, offset: Floats) -> Fit | None:
         # A fit to runs of neighbouring risks costs little, and leaves one or two steps on all of them.
         runs = np.arange(0, len(rows), len(rows) // _ROUGH_CELLS)
         sizes = np.add.reduceat(rows, runs)
-        rough_design, rough_offset = (np.add.reduceat(part * rows, runs, axis=-1) / sizes for part in (design, offset))
+        rough_design, rough_offset = (
+            np.add.reduceat(part * rows, runs, axis=-1) / np.maximum(sizes, 1e-9) for part in (design, offset)
+        )
         rough = _newton(np.add.reduceat(cases, runs), sizes, rough_design, rough_offset, start)
         start = rough[0] if rough else start
     found = _newton(cases, rows, design, offset, start)
     if found is None:
         return None
     coefficients, covariance, fitted = found
-    return Fit(coefficients, _by_person(sample, design, fitted, covariance))
+    return Fit(coefficients, _by_person(sample, repeats, design, fitted, covariance) if repeats else covariance)
 
 
 def _newton(
@@ -110,13 +93,16 @@ def _newton(
     return None
 
 
-def _by_person(sample: Sample, design: Floats, fitted: Floats, covariance: Floats) -> Floats:
-    """The sandwich estimate, where persons have several rows."""
-    rows = sample.rows
-    if rows is None or rows.person is None:
-        return covariance
-    of_case, of_other = (1 - fitted) * math.sqrt(sample.case_weight), -fitted * math.sqrt(sample.non_case_weight)
-    residual = np.where(rows.outcome, of_case[rows.level], of_other[rows.level])
-    scores = np.stack([np.bincount(rows.person, residual * values[rows.level]) for values in design])
-    persons = int(np.count_nonzero(np.bincount(rows.person)))
-    return np.asarray(covariance @ (scores @ scores.T) @ covariance * persons / max(persons - 1, 1))
+def _by_person(sample: Sample, repeats: Repeats, design: Floats, fitted: Floats, covariance: Floats) -> Floats:
+    """The sandwich estimate. A person with one row adds what the counts of their level already say."""
+    slot = 2 * repeats.level + repeats.outcome
+    residuals = np.column_stack(
+        [-fitted * math.sqrt(sample.non_case_weight), (1 - fitted) * math.sqrt(sample.case_weight)]
+    )
+    alone = np.column_stack([sample.non_case_rows, sample.case_rows]).ravel() - np.bincount(
+        slot, minlength=residuals.size
+    )
+    squares = alone * np.square(residuals.ravel())
+    scores = np.stack([np.bincount(repeats.person, (residuals * values[:, None]).ravel()[slot]) for values in design])
+    spread = (design * (squares[::2] + squares[1::2])) @ design.T + scores @ scores.T
+    return np.asarray(covariance @ spread @ covariance * repeats.persons / max(repeats.persons - 1, 1))

@@ -23,6 +23,17 @@ class SortedRows:
 
 
 @dataclass(frozen=True)
+class Repeats:
+    """The sorted rows of the persons who have several."""
+
+    position: Wholes
+    level: Wholes
+    outcome: Flags
+    person: Wholes  # numbered from 0 among themselves
+    persons: int  # of the whole sample
+
+
+@dataclass(frozen=True)
 class Sample:
     risk: Floats  # distinct, ascending
     case_rows: Wholes
@@ -74,6 +85,17 @@ class Sample:
     @cached_property
     def non_cases(self) -> Floats:
         return self.non_case_rows.astype(np.float64) * self.non_case_weight
+
+    @cached_property
+    def repeats(self) -> Repeats | None:
+        rows = self.rows
+        if rows is None or rows.person is None:
+            return None
+        counts = np.bincount(rows.person)
+        several = counts > 1
+        kept = np.flatnonzero(several[rows.person])
+        person = (np.cumsum(several) - 1)[rows.person[kept]]
+        return Repeats(rows.position[kept], rows.level[kept], rows.outcome[kept], person, int(np.count_nonzero(counts)))
 
     @property
     def has_both_outcomes(self) -> bool:

@@ -18,7 +18,7 @@ from phenotypes.sql.expressions import Query
 from phenotypes.sql.index_rows import IndexRows
 from phenotypes.sql.plan import Plan
 from phenotypes.sql.populations import population_query
-from phenotypes.sql.predictors import event_queries, family_query, person_query
+from phenotypes.sql.predictors import ROWS_PER_TAG, event_queries, family_query, person_query
 from phenotypes.sql.values import value_queries
 from phenotypes.vocabulary import Resolution, VocabularyQueries
 from phenotypes.windows import DAY
@@ -128,12 +128,15 @@ class Extraction:
             yield name, DenseColumn(np.where(values < 0, np.nan, values) if item.person == "age_months" else values)
         for _, tags in self._events:
             found = next(fetched)
-            order = np.argsort(found["tag"], kind="stable")
-            ordered = found["tag"][order]
+            order = np.argsort(found["cell"]) if "events" in found else None
+            cells = np.sort(found["cell"]) if order is None else found["cell"][order]
+            row_ids = cells.astype(np.uint32)  # the part below the tag
             for name, tag in tags.items():
-                own = order[slice(*np.searchsorted(ordered, np.array([tag, tag + 1], ordered.dtype)))]
-                counts = found["events"][own] if self._of_events[name].take == "count" else 1
-                yield name, SparseColumn(len(moments.time), found["row_id"][own], counts)
+                own = slice(*np.searchsorted(cells, [tag * ROWS_PER_TAG, (tag + 1) * ROWS_PER_TAG]))
+                counts = (
+                    found["events"][order[own]] if order is not None and self._of_events[name].take == "count" else 1
+                )
+                yield name, SparseColumn(len(moments.time), row_ids[own], counts)
         for _, names in self._values:
             found, series = next(fetched), dict[str, Series]()
             for name in names:
@@ -161,18 +164,19 @@ def _rows(
 ) -> Rows:
     steps, passed = len(population.steps()), found["steps_passed"]
     if required := population.require:
-        recorded = sum(~np.isnan(columns[name].at(found["row_id"])) for name in required.of)
+        of_entries = PredictorValues(columns, found["row_id"])
+        recorded = sum(~np.isnan(of_entries[name]) for name in required.of)
         passed = passed + ((passed == steps - 1) & (recorded >= required.needed))
-    kept = passed == steps
-    row_id, count = found["row_id"][kept], found["outcomes"][kept]
+    # Where every entry is kept, the rows share their arrays.
+    kept = slice(None) if (passed == steps).all() else passed == steps
+    row_id, person_id = found["row_id"][kept], moments.person_id[found["row_id"]]
     return Rows(
         population=population,
-        entries=Entries(found["row_id"], moments.person_id[found["row_id"]], passed),
+        entries=Entries(found["row_id"], person_id, passed),
         row_id=row_id,
-        person_id=moments.person_id[row_id],
+        person_id=person_id[kept],
         index_time=moments.time[row_id],
-        outcome=count > 0,
-        outcome_count=count,
+        outcome=found["outcome"][kept] == 1,
         outcome_offset=found["outcome_offset"][kept],
         first_at_risk=found["first_at_risk"][kept],
         last_at_risk=found["last_at_risk"][kept],

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from phenotypes.populations import Population
-from phenotypes.series import Discard, Flags, Floats, ValueColumn, Wholes
+from phenotypes.series import Discard, Flags, Floats, Selection, ValueColumn, Wholes
 from phenotypes.windows import DAY
 
 
@@ -16,20 +17,20 @@ from phenotypes.windows import DAY
 class DenseColumn:
     values: Floats | Wholes
 
-    def at(self, rows: Wholes) -> Floats:
-        return self.values[rows].astype(np.float64, copy=False)
+    def at(self, selection: Selection) -> Floats:
+        return self.values[selection.rows].astype(np.float64, copy=False)
 
 
 @dataclass(frozen=True)
 class SparseColumn:
     length: int
-    rows: Wholes
+    rows: NDArray[np.uint32]
     values: Wholes | int
 
-    def at(self, rows: Wholes) -> Floats:
-        column = np.zeros(self.length, dtype=np.asarray(self.values).dtype if np.ndim(self.values) else np.int8)
+    def at(self, selection: Selection) -> Floats:
+        column = np.zeros(self.length)
         column[self.rows] = self.values
-        return column[rows].astype(np.float64)
+        return column[selection.rows]
 
 
 Column = DenseColumn | SparseColumn | ValueColumn
@@ -43,7 +44,28 @@ class PredictorValues(Mapping[str, Floats]):
     rows: Wholes
 
     def __getitem__(self, name: str) -> Floats:
-        return self.columns[name].at(self.rows)
+        """The array is not to be changed: the latest is kept, since a predictor's uses come one after another."""
+        if name not in self._latest:
+            self._latest.clear()
+            if isinstance(self.columns[name], SparseColumn) and self._positions is not None:
+                values, (found, own) = np.zeros(len(self.rows)), self.sparse(name)
+                values[found] = own
+            else:
+                values = self.columns[name].at(self._selection)
+            values.flags.writeable = False
+            self._latest[name] = values
+        return self._latest[name]
+
+    @cached_property
+    def _latest(self) -> dict[str, Floats]:
+        return {}
+
+    @cached_property
+    def _selection(self) -> Selection:
+        return Selection(self.rows)
+
+    def in_chunks(self, size: int) -> Iterator[Self]:
+        return (replace(self, rows=self.rows[start : start + size]) for start in range(0, len(self.rows) or 1, size))
 
     def __contains__(self, name: object) -> bool:
         return name in self.columns
@@ -54,9 +76,28 @@ class PredictorValues(Mapping[str, Floats]):
     def __len__(self) -> int:
         return len(self.columns)
 
+    def sparse(self, name: str) -> tuple[Wholes, Floats]:
+        """The positions at which it is not 0, and its values there."""
+        column = self.columns[name]
+        if not isinstance(column, SparseColumn) or (position := self._positions) is None:
+            values = self[name]
+            found = np.flatnonzero(values != 0)
+            return found, values[found]
+        found = position[column.rows]
+        kept = found >= 0
+        return found[kept], np.broadcast_to(column.values, len(kept))[kept].astype(np.float64)
+
+    @cached_property
+    def _positions(self) -> Wholes | None:
+        """Of each index row among these, or -1. None if one of them stands here twice."""
+        lengths = [column.length for column in self.columns.values() if isinstance(column, SparseColumn)]
+        found = np.full(lengths[0], -1)
+        found[self.rows] = np.arange(len(self.rows))
+        return found if np.count_nonzero(found >= 0) == len(self.rows) else None
+
     def discarded(self, name: str) -> dict[Discard, Flags]:
         column = self.columns[name]
-        return column.discarded(self.rows) if isinstance(column, ValueColumn) else {}
+        return column.discarded(self._selection) if isinstance(column, ValueColumn) else {}
 
     def standing_in(self, others: Mapping[str, str]) -> Self:
         """With some names meaning other columns."""
@@ -82,8 +123,7 @@ class Rows:
     person_id: Wholes
     index_time: Wholes  # in seconds since 1970
     outcome: Flags
-    outcome_count: Wholes  # of different days or times at risk at which an outcome starts
-    outcome_offset: Wholes  # of the first of them; 0 without an outcome
+    outcome_offset: Wholes  # of the first outcome; 0 without an outcome
     first_at_risk: Wholes
     last_at_risk: Wholes  # below the first where observation ends before the time at risk starts
     cut_short: Flags  # observation ends before the time at risk would

@@ -1,4 +1,4 @@
-"""Values over time: converted to the study's unit, and then taken from each index row's window by two searches."""
+"""Values over time: converted to the study's unit, and then taken from each index row's window by binary search."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +16,14 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Discard = Literal["unconvertible", "implausible"]
 _LARGEST_VALUE = 1e12  # beyond it a value is implausible whatever it measures, and products of it could overflow
+_FURTHEST = 2**34  # seconds from 1970: the years 1425 to 2514
+_WINDOWS_KEPT = 3
 _REDUCTIONS = {"min": np.minimum, "max": np.maximum, "mean": np.add}
+
+
+def _place(person: Wholes, time: Wholes) -> Wholes:
+    """On one line, on which each person has a stretch of equal length."""
+    return person * (2 * _FURTHEST + 1) + np.clip(time, -_FURTHEST, _FURTHEST)
 
 
 @dataclass(frozen=True)
@@ -32,37 +39,47 @@ class Moments:
         return np.cumsum(np.diff(self.person_id, prepend=self.person_id[:1]) != 0)
 
 
+class Selection:
+    """Some index rows. It keeps their latest few windows, which most predictors share."""
+
+    def __init__(self, rows: Wholes) -> None:
+        self.rows = rows
+        self._windows: dict[object, tuple[Wholes, Wholes]] = {}
+
+    def window(self, moments: Moments, predictor: ValuePredictor) -> tuple[Wholes, Wholes]:
+        """The first and the last place of each row's."""
+        if (key := (predictor.days, predictor.hours)) not in self._windows:
+            self._windows = dict(list(self._windows.items())[1 - _WINDOWS_KEPT :])
+            person, time = moments.person[self.rows], moments.time[self.rows]
+            first, last = _bounds(time, predictor)
+            self._windows[key] = _place(person, first), _place(person, last)
+        return self._windows[key]
+
+
+def _bounds(time: Wholes, predictor: ValuePredictor) -> tuple[Wholes, Wholes]:
+    first, last = np.full(len(time), -_FURTHEST), np.full(len(time), _FURTHEST)
+    if (day := predictor.first_day()) is not None:
+        np.maximum(first, (time // DAY + day) * DAY, out=first)
+    if (day := predictor.last_day()) is not None:
+        np.minimum(last, (time // DAY + day + 1) * DAY - 1, out=last)
+    if predictor.hours and predictor.hours.first:
+        np.maximum(first, time + predictor.hours.first.offset * HOUR, out=first)
+    if (hour := predictor.last_hour()) is not None:
+        np.minimum(last, time + hour * HOUR, out=last)
+    return first, last
+
+
 class Series:
-    """Records on one line, on which each person has a stretch of equal length."""
+    """The records of one kind, by their places."""
 
     def __init__(self, found: Columns, moments: Moments, predictor: ValuePredictor) -> None:
-        time = found["start_time"].astype(np.int64, copy=False)
-        # A stretch has a free place at each end, for windows that lie beyond all records.
-        self._origin, self._last = (int(time.min()) - 1, int(time.max()) + 1) if len(time) else (0, 0)
-        self.moments, self._stretch = moments, self._last - self._origin + 1
-        places = self._place(moments.person[found["first_row"]], time)
+        places = _place(moments.person[found["first_row"]], found["start_time"])
         values, discarded = _read(found, predictor)
-        usable = ~np.logical_or.reduce([np.zeros(len(time), dtype=bool), *discarded.values()])
-        self.places, self.discarded = places[usable], {kind: places[flags] for kind, flags in discarded.items()}
-        self.values: Floats = np.append(values[usable], np.nan)  # the last place serves empty windows
-
-    def _place(self, person: Wholes, time: Wholes) -> Wholes:
-        return person * self._stretch + (np.clip(time, self._origin, self._last) - self._origin)
-
-    def window(self, places: Wholes, predictor: ValuePredictor, rows: Wholes) -> tuple[Wholes, Wholes]:
-        """For each row, the first of these places that is in its window, and the first after it."""
-        person, time = self.moments.person[rows], self.moments.time[rows]
-        first, last = np.full(len(rows), self._origin), np.full(len(rows), self._last)
-        if (day := predictor.first_day()) is not None:
-            first = np.maximum(first, (time // DAY + day) * DAY)
-        if (day := predictor.last_day()) is not None:
-            last = np.minimum(last, (time // DAY + day + 1) * DAY - 1)
-        if predictor.hours and predictor.hours.first:
-            first = np.maximum(first, time + predictor.hours.first.offset * HOUR)
-        if (hour := predictor.last_hour()) is not None:
-            last = np.minimum(last, time + hour * HOUR)
-        start = np.searchsorted(places, self._place(person, first))
-        return start, np.maximum(start, np.searchsorted(places, self._place(person, last), side="right"))
+        usable = ~np.logical_or.reduce([np.zeros(len(places), dtype=bool), *discarded.values()])
+        self.moments, self.discarded = moments, {kind: places[flags] for kind, flags in discarded.items()}
+        # One more record, which lies in nobody's window, stands for none at both ends.
+        self.places: Wholes = np.append(places[usable], np.iinfo(np.int64).max)
+        self.values: Floats = np.append(values[usable], np.nan)
 
 
 @dataclass(frozen=True)
@@ -70,26 +87,38 @@ class ValueColumn:
     series: Series
     predictor: ValuePredictor
 
-    def at(self, rows: Wholes) -> Floats:
+    def at(self, selection: Selection) -> Floats:
         series, take = self.series, self.predictor.take
-        start, end = series.window(series.places, self.predictor, rows)
-        has_any = start < end
+        first, last = selection.window(series.moments, self.predictor)
         if take in _REDUCTIONS:
-            found = np.full(len(rows), np.nan)
+            start, end = np.searchsorted(series.places, first), np.searchsorted(series.places, last, side="right")
+            found, has_any = np.full(len(first), np.nan), start < end
             start, end = start[has_any], end[has_any]
             reduced = _REDUCTIONS[take].reduceat(series.values, np.column_stack([start, end]).ravel())[::2]
             found[has_any] = reduced / (end - start) if take == "mean" else reduced
             return found
-        found = series.values[np.where(has_any, start if take == "first" else end - 1, -1)]
+        found = series.values[_nearest(series.places, first, last, from_first=take == "first")]
         if self.predictor.reads_values:
             return found
-        time = series.moments.time[rows]
+        time = series.moments.time[selection.rows]
         return np.asarray((time - found) / HOUR if take == "hours_since" else time // DAY - np.floor(found / DAY))
 
-    def discarded(self, rows: Wholes) -> dict[Discard, Flags]:
+    def discarded(self, selection: Selection) -> dict[Discard, Flags]:
         """The rows in whose window a value was passed over."""
-        windows = {kind: self.series.window(own, self.predictor, rows) for kind, own in self.series.discarded.items()}
-        return {kind: start < end for kind, (start, end) in windows.items()}
+        return {
+            kind: _nearest(own, *selection.window(self.series.moments, self.predictor)) >= 0
+            if len(own)
+            else np.zeros(len(selection.rows), dtype=bool)
+            for kind, own in self.series.discarded.items()
+        }
+
+
+def _nearest(places: Wholes, first: Wholes, last: Wholes, from_first: bool = False) -> Wholes:
+    """In each window, the position of its last record or of its first; -1 if it has none."""
+    found = np.searchsorted(places, first) if from_first else np.searchsorted(places, last, side="right") - 1
+    own = places[found]
+    found[(own < first) | (own > last)] = -1
+    return found
 
 
 def _read(found: Columns, predictor: ValuePredictor) -> tuple[Floats, dict[Discard, Flags]]:

@@ -14,6 +14,7 @@ from phenotypes.windows import DAY
 from study_packages.measures import HOSPITALS, MAX_HOSPITALS, PERIODS, TIME_TO_OUTCOME, TRAITS, Subgroup
 from study_packages.study import Study
 
+_VALUES_AT_ONCE = 2**24
 IN_EVERY_LEVEL = -1  # each bin of the time to outcome is set against all non-cases
 
 
@@ -49,11 +50,16 @@ def score(study: Study, populations: Mapping[Population, Rows]) -> dict[str, Sco
     return scored
 
 
-def _risks(study: Study, model: str, rows: Rows) -> Floats:
+def _risks(study: Study, name: str, rows: Rows) -> Floats:
+    model = study.models[name]
+    # Terms hold one column at a time; trees and networks hold all of theirs.
+    size = (
+        len(rows.outcome) + 1 if model.is_linear else max(_VALUES_AT_ONCE // (len(study.inputs_of(name)) + 1), 10_000)
+    )
     try:
-        return study.models[model].risk(rows.predictors, len(rows.outcome))
+        return np.concatenate([model.risk(part, len(part.rows)) for part in rows.predictors.in_chunks(size)])
     except ScoringError as error:
-        raise InputError(f"For '{model}', {error}. Ask the coordinator to give its values a plausible range.") from None
+        raise InputError(f"For '{name}', {error}. Ask the coordinator to give its values a plausible range.") from None
 
 
 def hospital_ids(populations: Mapping[Population, Rows]) -> Wholes:
@@ -86,7 +92,6 @@ def _by_person(rows: Rows, risks: dict[str, Floats]) -> tuple[Rows, dict[str, Fl
         rows.part(starts),
         entries=Entries(entry_rows, entry_persons, np.maximum.reduceat(rows.entries.steps_passed, entry_starts)),
         outcome=is_case,
-        outcome_count=is_case.astype(np.int64),
         outcome_offset=np.where(is_case, outcome_at, index[starts]) - index[starts],
         cut_short=np.logical_or.reduceat(rows.cut_short, starts),
     ), highest

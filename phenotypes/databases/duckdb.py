@@ -29,6 +29,7 @@ _SETTINGS: dict[str, Any] = {
     "preserve_insertion_order": False,
     "python_enable_replacements": False,
 }
+_BYTES_PER_THREAD = 600_000_000
 _CSV_FAULTS = {
     "Expected Number of Columns": "the row does not have as many fields as the header",
     "unterminated quote": "a quote is not closed",
@@ -45,6 +46,8 @@ def open_duckdb(path: Path, access: Access, scratch: Path | None) -> Iterator[Da
         settings = _SETTINGS | {"temp_directory": spill} | {name: cap for name, cap in caps.items() if cap}
         connection = stack.enter_context(duckdb.connect(config=settings))
         connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+        if not access.memory_gb:
+            _share_memory(connection)
         tables: Folder | SqliteFile | Attached
         if path.is_dir() or is_sqlite(path):
             tables = Folder(path) if path.is_dir() else SqliteFile(path, Path(spill))
@@ -55,6 +58,13 @@ def open_duckdb(path: Path, access: Access, scratch: Path | None) -> Iterator[Da
                 cause = "another program is writing to it" if "lock" in str(error) else "it is no DuckDB or SQLite file"
                 raise DatabaseError(f"{path} cannot be opened: {cause}.") from None
         yield DuckDb(connection, tables, access)
+
+
+def _share_memory(connection: duckdb.DuckDBPyConnection) -> None:
+    """DuckDB would take most of a shared server, and spilling costs it little."""
+    query = "SELECT parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
+    [(available, threads)] = connection.execute(query).fetchall()
+    connection.execute(f"SET memory_limit = '{min(available, max(threads, 2) * _BYTES_PER_THREAD):d}B'")
 
 
 class DuckDb(Database):

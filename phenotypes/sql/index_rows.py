@@ -1,13 +1,16 @@
 """Compiles the moments at which a population is scored, and the one numbered list of them that all analyses share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import sqlalchemy as sa
 
 from phenotypes.criteria import Records
 from phenotypes.populations import Population
+from phenotypes.predictors import WindowPredictor
 from phenotypes.sql.cohorts import CohortCompiler
 from phenotypes.sql.expressions import Query, add_days, days_between, one_if, stacked, whole, whole_number_rows
+from phenotypes.sql.nearby import Near, Reach
 from phenotypes.sql.times import earliest, end_of_day
 
 # Three rounds of this many reach 125,000 days, and compare each stay with only a few numbers.
@@ -38,6 +41,21 @@ class IndexRows:
         )
         # Each person and moment once, numbered from 0 in that order, with its observation period.
         self.table = compiler.plan.stage("index_rows", "Listing index rows", query)
+
+    @cached_property
+    def spans(self) -> sa.TableClause:
+        """For each person, the first of their rows and their first and last index date."""
+        row = self.table.c
+        query = sa.select(
+            row.person_id,
+            sa.func.min(row.row_id).label("first_row"),
+            sa.func.min(row.start_date).label("first_date"),
+            sa.func.max(row.start_date).label("last_date"),
+        )
+        return self._compiler.plan.stage("spans", "Listing index rows", query.group_by(row.person_id))
+
+    def near(self, predictors: Iterable[WindowPredictor]) -> Near:
+        return Near(self.spans, Reach.of(predictors))
 
     def moments(self, population: Population) -> sa.FromClause:
         """The index date of each row, with when its entry began and ends. Timed ones have the times as well."""

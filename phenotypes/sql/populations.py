@@ -18,17 +18,18 @@ def population_query(population: Population, outcomes: sa.TableClause, rows: Ind
     at_risk = _time_at_risk(population, _entries(population, rows))
     entry, date = at_risk.c, outcomes.c.start_date
     offset = outcomes.c.start_time - entry.start_time if population.is_timed else days_between(entry.start_date, date)
-    offset_at_risk = sa.case((offset.between(entry.first_at_risk, entry.last_at_risk), offset))
     seen = (outcomes.c.person_id == entry.person_id) & date.between(entry.period_start, entry.period_end)
+    # Few rows have any outcome in sight, so only they are grouped.
+    keys = entry["row_id", "first_at_risk", "last_at_risk"]
+    sighted = sa.select(
+        *keys,
+        sa.func.min(sa.case((offset.between(entry.first_at_risk, entry.last_at_risk), offset))).label("outcome_offset"),
+        sa.func.max(sa.case((offset < entry.first_at_risk, offset))).label("prior_offset"),
+    )
+    found = sighted.join_from(at_risk, outcomes, seen).group_by(*keys).subquery()
     followed = (
-        sa.select(
-            at_risk,
-            sa.func.count(offset_at_risk.distinct()).label("outcomes"),
-            sa.func.min(offset_at_risk).label("outcome_offset"),
-            sa.func.max(sa.case((offset < entry.first_at_risk, offset))).label("prior_offset"),
-        )
-        .outerjoin_from(at_risk, outcomes, seen)
-        .group_by(*entry)
+        sa.select(at_risk, found.c.outcome_offset, found.c.prior_offset)
+        .outerjoin_from(at_risk, found, sa.and_(*(key == found.c[key.name] for key in keys)))
         .subquery()
     )
     row, kept_if = followed.c, dict(_rules(population, followed))
@@ -40,12 +41,12 @@ def population_query(population: Population, outcomes: sa.TableClause, rows: Ind
     return sa.select(
         row.row_id,
         passed.label("steps_passed"),
-        row.outcomes,
+        one_if(row.outcome_offset.is_not(None)).label("outcome"),
         sa.func.coalesce(row.outcome_offset, whole(0)).label("outcome_offset"),
         sa.func.coalesce(row.first_at_risk, whole(0)).label("first_at_risk"),
         sa.func.coalesce(row.last_at_risk, whole(-1)).label("last_at_risk"),
         row.cut_short,
-    ).order_by(row.row_id, row.position)
+    ).order_by(row.row_id, *([] if population.every else [row.end_date, row.began]))
 
 
 def _entries(population: Population, index: IndexRows) -> sa.Subquery:
@@ -65,14 +66,12 @@ def _entries(population: Population, index: IndexRows) -> sa.Subquery:
         end, period_end = capped(end, until), capped(period_end, until)
     in_study = one_if(sa.and_(*in_dates))
     order: list[Value] = [in_study.desc(), rows.c.known.desc()]
-    position: Value
-    if not population.every:
+    position: Value = whole(1)
+    if population.first_entry_only and population.every:
+        position = sa.func.dense_rank().over(partition_by=rows.c.person_id, order_by=[*order, moments.c.began])
+    elif population.first_entry_only:
         order += [rows.c.row_id, moments.c.end_date]
         position = sa.func.row_number().over(partition_by=rows.c.person_id, order_by=order)
-    elif population.first_entry_only:
-        position = sa.func.dense_rank().over(partition_by=rows.c.person_id, order_by=[*order, moments.c.began])
-    else:
-        position = rows.c.known  # these moments are distinct, so nothing needs to tell them apart
     times = [rows.c.start_time, time_on(end, moments.c.end_time).label("end_time")] if population.is_timed else []
     return (
         sa.select(
@@ -89,7 +88,7 @@ def _entries(population: Population, index: IndexRows) -> sa.Subquery:
     )
 
 
-def _time_at_risk(population: Population, entries: sa.Subquery) -> sa.Subquery:
+def _time_at_risk(population: Population, entries: sa.Subquery) -> sa.CTE:
     entry, days = entries.c, population.days
     last_date = date_of(days.last or Day(0, "observation_end"), entries) if days else None
     if population.is_timed:
@@ -106,11 +105,12 @@ def _time_at_risk(population: Population, entries: sa.Subquery) -> sa.Subquery:
     return sa.select(
         *entry["row_id", "person_id", "start_date", "period_start", "period_end", "known", "in_study", "position"],
         *([entry.start_time] if population.is_timed else []),
-        *([from_index(entry.began).label("began")] if population.stop_at_outcome else []),
+        entry.end_date,
+        from_index(entry.began).label("began"),
         from_index(first).label("first_at_risk"),
         from_index(capped(planned, observed)).label("last_at_risk"),
         one_if(planned > observed).label("cut_short"),
-    ).subquery()
+    ).cte()
 
 
 def _timed_bounds(population: Population, entries: sa.Subquery, last_date: Value | None) -> tuple[Value, Value]:
@@ -142,4 +142,4 @@ def _rules(population: Population, followed: sa.Subquery) -> Iterator[tuple[Step
     if population.stop_at_outcome:
         yield "before_outcome", no_prior | (row.prior_offset < row.began)
     long_enough = row.last_at_risk - row.first_at_risk >= whole((population.min_follow_up or 0) * day)
-    yield "follow_up", long_enough | (row.outcomes > whole(0)) if population.keep_cases else long_enough
+    yield "follow_up", long_enough | row.outcome_offset.is_not(None) if population.keep_cases else long_enough

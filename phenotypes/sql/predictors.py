@@ -17,6 +17,7 @@ from phenotypes.sql.times import add_seconds
 from phenotypes.windows import HOUR, Window
 
 UNKNOWN_AGE = -1
+ROWS_PER_TAG = 2**32  # a cell is a tag times this, plus a row_id
 _BIRTH = {"age": ["year_of_birth"], "age_months": ["year_of_birth", "month_of_birth", "day_of_birth"], "month": []}
 
 
@@ -56,7 +57,7 @@ def _number(predictor: PersonPredictor, rows: sa.TableClause, person: sa.TableCl
 
 
 @dataclass(frozen=True)
-class _Reach:
+class _Window:
     """Where a record must lie, seen from an index row."""
 
     scope: Scope
@@ -66,7 +67,7 @@ class _Reach:
     has_ended: bool
 
     @classmethod
-    def of(cls, predictor: EventPredictor, index: IndexRows) -> "_Reach":
+    def of(cls, predictor: EventPredictor, index: IndexRows) -> "_Window":
         scope = Scope(any_period=True).narrowed(predictor)
         started, ended = (
             index.with_times and min((w.last.offset for w in windows if w.last), default=None) == 0
@@ -98,20 +99,21 @@ class _Reach:
 def event_queries(
     compiler: CohortCompiler, index: IndexRows, predictors: Mapping[str, EventPredictor]
 ) -> Iterator[tuple[Query, dict[str, int]]]:
-    """Queries of (tag, row_id, events), each with the tags of its predictors."""
-    by_reach: dict[_Reach, dict[Records | str, dict[str, str | None]]] = {}
+    """Queries of the cells that have events, and where needed how many, each with the tags of its predictors."""
+    by_window: dict[_Window, dict[Records | str, dict[str, str | None]]] = {}
     for name, item in predictors.items():
         kind, concept_set = _kind_of(item)
-        by_reach.setdefault(_Reach.of(item, index), {}).setdefault(kind, {})[name] = concept_set
-    for reach, kinds in by_reach.items():
-        columns, tagged, tags = reach.columns(), [], {}
+        by_window.setdefault(_Window.of(item, index), {}).setdefault(kind, {})[name] = concept_set
+    for window, kinds in by_window.items():
+        columns, tagged, tags = window.columns(), [], {}
         for number, (kind, sets) in enumerate(kinds.items()):
             tag: Value = whole(number)
             if isinstance(kind, str):
-                cohort = compiler.cohort(kind, timed=columns != record_columns(reach.scope))
+                cohort = compiler.cohort(kind, timed=columns != record_columns(window.scope))
                 events = sa.select(*cohort.c[tuple(columns)])
             elif listed := [name for name in sets.values() if name]:
-                found = compiler.judge.reader.select(kind, [*columns, "set_id"], listed).subquery()
+                near = index.near(predictors[name] for name in sets)
+                found = compiler.judge.reader.select(kind, [*columns, "set_id"], listed, near).subquery()
                 events, tag = sa.select(*found.c[tuple(columns)]), found.c.set_id * whole(len(kinds)) + tag
             else:
                 events = compiler.judge.select(kind, columns)
@@ -119,9 +121,12 @@ def event_queries(
             for name, concept_set in sets.items():
                 tags[name] = number + (compiler.members.id_of(concept_set) * len(kinds) if concept_set else 0)
         records, rows = stacked(tagged).subquery(), index.table
-        keys = records.c.tag, rows.c.row_id
-        counts = sa.select(*keys, sa.cast(sa.func.count(), sa.Integer).label("events"))
-        yield counts.join_from(rows, records, reach.holds(records, rows)).group_by(*keys), tags
+        # One number for both is quicker to group, to fetch and to sort.
+        cell = (sa.cast(records.c.tag, sa.BigInteger) * whole(ROWS_PER_TAG) + rows.c.row_id).label("cell")
+        found = sa.select(cell).join_from(rows, records, window.holds(records, rows)).subquery()
+        counts = [sa.cast(sa.func.count(), sa.Integer).label("events")]
+        counted = any(predictors[name].take == "count" for name in tags)
+        yield sa.select(found.c.cell, *counts * counted).group_by(found.c.cell), tags
 
 
 def _kind_of(predictor: EventPredictor) -> tuple[Records | str, str | None]:
@@ -137,10 +142,10 @@ def _kind_of(predictor: EventPredictor) -> tuple[Records | str, str | None]:
 
 def family_query(compiler: CohortCompiler, index: IndexRows, family: Family) -> Query:
     """For each concept that could be a member: the persons and rows that have it, and the sum of those rows' ids."""
-    reach, rows = _Reach.of(family, index), index.table
-    records = compiler.judge.select(family.records(), [*reach.columns(), "concept"]).subquery()
+    window, rows = _Window.of(family, index), index.table
+    records = compiler.judge.select(family.records(), [*window.columns(), "concept"]).subquery()
     held = sa.select(rows.c.row_id, rows.c.person_id, records.c.concept).distinct()
-    found = held.join_from(rows, records, reach.holds(records, rows)).where(records.c.concept > whole(0)).subquery()
+    found = held.join_from(rows, records, window.holds(records, rows)).where(records.c.concept > whole(0)).subquery()
     if family.each == "ancestor":
         ancestry = compiler.plan.read("concept_ancestor", "ancestor_concept_id", "descendant_concept_id")
         above = sa.select(found.c.row_id, found.c.person_id, ancestry.c.ancestor_concept_id.label("concept"))

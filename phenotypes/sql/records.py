@@ -12,6 +12,7 @@ from phenotypes.filters import Filter
 from phenotypes.sql.concepts import Members
 from phenotypes.sql.expressions import Query, Value, add_days, age_on, among, date_value, days_between, whole
 from phenotypes.sql.filters import passes
+from phenotypes.sql.nearby import Near, Reach
 from phenotypes.sql.persons import PERIOD, Persons
 from phenotypes.sql.plan import Plan, Stage
 from phenotypes.sql.times import add_seconds, end_of_day, has_time_of_day, time_on
@@ -19,12 +20,17 @@ from phenotypes.windows import DAY, HOUR
 
 _OPEN_END = datetime.date(2099, 12, 31)
 _ABNORMAL_RESULTS = (4155142, 4155143)
+Spans = sa.TableClause | None
 
 
 class _Cut:
     """A table cut down to the records of all concept sets in use, each tagged with its set."""
 
-    def __init__(self, plan: Plan, members: Members, persons: Persons, domain: Domain, concept_column: str) -> None:
+    def __init__(
+        self, plan: Plan, members: Members, persons: Persons, domain: Domain, concept_column: str, spans: Spans
+    ) -> None:
+        """With `spans`, it keeps only what lies within `reach` of them."""
+        self._spans, self.reach = spans, Reach()
         self._plan, self._members, self._persons = plan, members, persons
         self._domain, self._concept_column = domain, concept_column
         self._set_ids: set[int] = set()
@@ -57,10 +63,13 @@ class _Cut:
 
     def _query(self) -> Query:
         columns = sorted(self._columns)
-        table = self._plan.read(self._domain.table, self._concept_column, *columns)
-        members = self._members.of_sets(sorted(self._set_ids))
+        reached = [] if self._spans is None else self.reach.columns(self._domain)
+        table = self._plan.read(self._domain.table, self._concept_column, *columns, *reached)
+        rows, members = table, self._members.of_sets(sorted(self._set_ids))
+        if self._spans is not None:
+            rows = table.join(self._spans, self.reach.may_hold(self._domain, table, self._spans))
         return sa.select(members.c.set_id, *(table.c[name] for name in columns)).join_from(
-            table, members, table.c[self._concept_column] == members.c.concept_id
+            rows, members, table.c[self._concept_column] == members.c.concept_id
         )
 
 
@@ -165,15 +174,16 @@ class _Record:
 class RecordReader:
     def __init__(self, plan: Plan, members: Members, persons: Persons) -> None:
         self._plan, self._members, self._persons = plan, members, persons
-        self._cuts: dict[tuple[str, str], _Cut] = {}
+        self._cuts: dict[tuple[str, str, bool], _Cut] = {}
         self._timed_since: dict[str, _TimedSince] = {}
 
     def select(
-        self, records: Records, names: Sequence[str], sets: Sequence[str] = ()
+        self, records: Records, names: Sequence[str], sets: Sequence[str] = (), near: Near | None = None
     ) -> sa.Select[*tuple[object, ...]]:
         """These attributes of the records. Their `where` is left to the caller.
 
         With `sets`, they are the records of each of these concept sets in turn, which the attribute set_id tells apart.
+        With `near`, those that are out of its reach may be left out.
         """
         record = _Record(records)
         values = {name: record[name] for name in names}
@@ -200,7 +210,7 @@ class RecordReader:
             born = sa.select(person.person_id.label("born"), person.year_of_birth.label("birth_year")).subquery()
             joins.append((born, born.c.born == record["person_id"]))
         concept = record["concept"] if record.needs_timed_since else None
-        rows: sa.FromClause = self._matching(records, record, sets, "start_time" in names)
+        rows: sa.FromClause = self._matching(records, record, sets, "start_time" in names, near)
         if concept is not None:
             table = record.domain.table
             if table not in self._timed_since:
@@ -227,7 +237,9 @@ class RecordReader:
         own = (record["person_id"] if key == "person_id" else record.column(key) for key in link.keys)
         return other, sa.and_(*(theirs == ours for theirs, ours in zip(other.c, own, strict=True)))
 
-    def _matching(self, records: Records, record: _Record, sets: Sequence[str], by_time: bool) -> sa.Subquery:
+    def _matching(
+        self, records: Records, record: _Record, sets: Sequence[str], by_time: bool, near: Near | None
+    ) -> sa.Subquery:
         """The columns noted so far, of the records that have the concepts, or of each person's first such record."""
         domain = record.domain
         if records.first:
@@ -243,7 +255,8 @@ class RecordReader:
         columns = list(record.columns)
         table: sa.FromClause
         if cut_by:
-            table, in_set = self._cut(domain, cut_by[1]).rows(sets or [cut_by[0]], columns)
+            near = None if records.first or records.shift or records.covering else near
+            table, in_set = self._cut(domain, cut_by[1], near).rows(sets or [cut_by[0]], columns)
             conditions.append(in_set)
         else:
             table = self._whole_table(domain, columns)
@@ -253,9 +266,12 @@ class RecordReader:
         ranked = query.add_columns(rank.label("position")).subquery()
         return sa.select(ranked).where(ranked.c.position == whole(1)).subquery()
 
-    def _cut(self, domain: Domain, concept_column: str) -> _Cut:
-        if (key := (domain.table, concept_column)) not in self._cuts:
-            self._cuts[key] = _Cut(self._plan, self._members, self._persons, domain, concept_column)
+    def _cut(self, domain: Domain, concept_column: str, near: Near | None) -> _Cut:
+        if (key := (domain.table, concept_column, near is not None)) not in self._cuts:
+            spans = near.spans if near else None
+            self._cuts[key] = _Cut(self._plan, self._members, self._persons, domain, concept_column, spans)
+        if near:
+            self._cuts[key].reach |= near.reach
         return self._cuts[key]
 
     def _whole_table(self, domain: Domain, columns: list[str]) -> sa.FromClause:

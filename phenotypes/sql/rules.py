@@ -12,6 +12,7 @@ from phenotypes.logic import Logic, Scope, Tally, leaves, reduce, witnesses
 from phenotypes.sql.concepts import Members
 from phenotypes.sql.expressions import NumberWithin, Query, Value, one_if, stacked, whole
 from phenotypes.sql.filters import in_scope, person_columns, person_passes, record_columns
+from phenotypes.sql.nearby import Near
 from phenotypes.sql.persons import PERIOD, Persons
 from phenotypes.sql.plan import Plan
 from phenotypes.sql.records import RecordReader
@@ -29,10 +30,12 @@ class Judge:
         self.reader = RecordReader(plan, members, persons)
         self._judged: dict[tuple[Records, tuple[str, ...]], sa.TableClause] = {}
 
-    def select(self, records: Records, names: Sequence[str]) -> sa.Select[*tuple[object, ...]]:
+    def select(
+        self, records: Records, names: Sequence[str], near: Near | None = None
+    ) -> sa.Select[*tuple[object, ...]]:
         """These attributes of the records, whose `where` holds."""
         if records.where is None:
-            return self.reader.select(records, names)
+            return self.reader.select(records, names, near=near)
         logic = reduce(records.where, self._named)
         columns = tuple(dict.fromkeys([*entry_columns([logic]), *(name for name in names if name not in PERIOD)]))
         if (records, columns) not in self._judged:

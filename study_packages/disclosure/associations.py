@@ -2,34 +2,49 @@
 
 import numpy as np
 
-from models import calibration
-from models.samples import Sample
+from models.associations import Associations
+from models.samples import Wholes
 from models.scoring import Floats
 from phenotypes.rows import Rows
-from study_packages.disclosure.pieces import Counts, Ladder
+from study_packages.disclosure.pieces import Counts, Divider
 from study_packages.disclosure.policy import Policy, significant
 from study_packages.disclosure.prevalence import has_many_values
 from study_packages.results import Statistic
 
-
-def filled(values: Floats) -> Floats:
-    """Around its mean, at which a missing value is put, since there it pulls the fit least."""
-    recorded = ~np.isnan(values)
-    return np.where(recorded, values - (values[recorded].mean() if recorded.any() else 0), 0)
+Sparse = tuple[Wholes, Floats]  # the rows in which a predictor is not 0, and its values there
 
 
-def sides_are_allowed(values: Floats, is_value: bool, rows: Rows, totals: Counts, policy: Policy) -> bool:
-    """The sides are a predictor's holders and the others. For one such as age, they lie around its mean."""
-    holders = values > values.mean() if is_value or has_many_values(values) else values != 0
-    if is_value and not policy.covers(rows.person_id[values < 0]):
-        return False
-    order, border = np.argsort(holders, kind="stable"), int((~holders).sum())
-    ladder = Ladder(rows.outcome[order], rows.person_id[order], totals, policy, policy.rounds_tables)
-    return ladder.allowed(0, border) and ladder.allowed(border, len(order))
+class Sides:
+    """Whether a predictor divides some rows into two pieces that may be shown."""
+
+    def __init__(self, rows: Rows, totals: Counts, policy: Policy) -> None:
+        self._rows, self._policy = rows, policy
+        self._divider = Divider(rows.outcome, rows.person_id, totals, policy, policy.rounds_tables)
+
+    def allowed_values(self, name: str, is_value: bool) -> Sparse | None:
+        """The sides are its holders and the others. For a value, or one such as age, they lie around its mean."""
+        predictors = self._rows.predictors
+        if is_value:
+            holders = np.flatnonzero(~np.isnan(predictors[name]))
+            values = predictors[name][holders]
+            # A missing value is put at the mean, where it pulls the fit least.
+            values -= values.mean() if len(values) else 0
+            allowed = self._divider.allows(holders[values > 0]) and self._policy.covers(
+                self._rows.person_id[holders[values < 0]]
+            )
+        else:
+            holders, values = predictors.sparse(name)
+            many = has_many_values(values, with_zero=len(holders) < len(self._rows.outcome))
+            allowed = self._divider.allows(
+                np.flatnonzero(predictors[name] > predictors[name].mean()) if many else holders
+            )
+        return (holders, values) if allowed else None
 
 
-def released_association(sample: Sample, values: Floats, totals: Counts) -> Statistic:
-    estimate = calibration.association(sample.weighted_to(*totals), values)
+def released_association(associations: Associations, predictor: Sparse | None) -> Statistic:
+    if predictor is None:
+        return Statistic(reason="too_few")
+    estimate = associations.of(*predictor)
     if estimate is None or not estimate.se:
         return Statistic(reason="undefined")
     return Statistic(value=significant(estimate.value, 2), se=significant(estimate.se, 1))

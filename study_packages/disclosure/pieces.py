@@ -52,11 +52,9 @@ class Ladder:
     def allowed(self, start: int, end: int) -> bool:
         classes = zip(self._running(start), self._running(end), self.shown(start, end), strict=True)
         for which, (before, after, shown) in enumerate(classes):
-            if before == after:
-                continue
-            if after - before < self._policy.min_cell or (self._rounded and shown < self._policy.least_shown):
+            if not _is_large_enough(after - before, shown, self._policy, self._rounded):
                 return False
-            if self._persons and not self._policy.covers(self._persons[which][before:after]):
+            if before < after and self._persons and not self._policy.covers(self._persons[which][before:after]):
                 return False
         return start < end
 
@@ -66,9 +64,43 @@ class Ladder:
 
     def _shown_running(self, border: int) -> Counts:
         classes = zip(self._running(border), self._exact_totals, self._totals, strict=True)
-        return Counts(
-            *(
-                total if count == exact else self._policy.round(count) if self._rounded else count
-                for count, exact, total in classes
-            )
-        )
+        return Counts(*(_shown(*counts, self._policy, self._rounded) for counts in classes))
+
+
+class Divider:
+    """A ladder of two pieces, some rows and all others, for when there are many such divisions to try."""
+
+    def __init__(self, outcome: Flags, person: Wholes, totals: Counts, policy: Policy, rounded: bool) -> None:
+        """The rows are ordered by person."""
+        self._outcome, self._person, self._totals = outcome, person, totals
+        self._policy, self._rounded = policy, rounded
+        classes = person[outcome], person[~outcome]
+        self._exact = Counts(*map(len, classes))
+        self._persons = [int(np.count_nonzero(np.diff(own))) + 1 for own in classes]
+
+    def allows(self, chosen: Wholes) -> bool:
+        policy, is_case = self._policy, self._outcome[chosen]
+        for which, own in enumerate((chosen[is_case], chosen[~is_case])):
+            exact, total = self._exact[which], self._totals[which]
+            others = exact - len(own)
+            shown = _shown(others, exact, total, policy, self._rounded)
+            pieces = (others, shown), (len(own), total - shown)
+            if not all(_is_large_enough(*piece, policy, self._rounded) for piece in pieces):
+                return False
+            if len(own) and not policy.covers(self._person[own]):
+                return False
+            if others and self._persons[which] - len(own) < policy.min_cell:
+                rest = self._outcome == (which == 0)
+                rest[own] = False
+                if not policy.covers(self._person[rest]):
+                    return False
+        return 0 < len(chosen) < self._exact.n
+
+
+def _shown(running: int, exact: int, total: int, policy: Policy, rounded: bool) -> int:
+    return total if running == exact else policy.round(running) if rounded else running
+
+
+def _is_large_enough(rows: int, shown: int, policy: Policy, rounded: bool) -> bool:
+    """One class of a piece."""
+    return rows == 0 or (rows >= policy.min_cell and not (rounded and shown < policy.least_shown))

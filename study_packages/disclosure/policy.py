@@ -49,7 +49,10 @@ class Policy:
     def covers(self, persons: Wholes) -> bool:
         """Whether rows belong to enough different persons."""
         # The first few rows nearly always settle it, which spares sorting them all.
-        return any(len(np.unique(some)) >= self.min_cell for some in (persons[: 20 * self.min_cell], persons))
+        return any(
+            len(np.unique(some)) >= self.min_cell
+            for some in (persons[: 20 * self.min_cell], persons[: 5_000 * self.min_cell], persons)
+        )
 
 
 def nearest_multiple(count: int, base: int) -> int:

@@ -21,10 +21,11 @@ def grid_points(n: int, min_cell: int) -> int:
     return 2 * (n // (2 * min_cell))
 
 
-def has_many_values(values: Floats) -> bool:
-    if not (np.abs(values - 0.5) != 0.5).any():  # only 0 and 1
+def has_many_values(values: Floats, with_zero: bool = False) -> bool:
+    """`with_zero` says that there are also rows of 0, which the values leave out."""
+    if not len(values) or values.min() == values.max():
         return False
-    return any(len(np.unique(some)) > _DISTINCT_FOR_MEAN for some in (values[:_FIRST_ROWS], values))
+    return any(len(np.unique(some)) + with_zero > _DISTINCT_FOR_MEAN for some in (values[:_FIRST_ROWS], values))
 
 
 @dataclass(frozen=True)
@@ -39,28 +40,41 @@ class Shares:
 
     def prevalence(self, predictors: PredictorValues, name: str, is_value: bool) -> Prevalence:
         """The holders of a value are the rows in which it is not missing."""
-        values = predictors[name]
-        holders = ~np.isnan(values) if is_value else values != 0
         fields: dict[str, Any] = {kind: self.share(flags) for kind, flags in predictors.discarded(name).items()}
-        person, values = (self.person[holders], values[holders]) if is_value else (self.person, values)
-        if has_many_values(values) and self.policy.covers(person[values != 0]):
+        if is_value:
+            holders = ~np.isnan(predictors[name])
+            values = predictors[name][holders]
+            has_mean = has_many_values(values) and self._covers(holders & (predictors[name] != 0))
+        else:
+            rows, values = predictors.sparse(name)
+            holders = np.zeros(len(self.person), dtype=bool)
+            holders[rows] = True
+            has_mean = has_many_values(values, with_zero=len(rows) < len(holders)) and self._covers(holders)
+            values = predictors[name] if has_mean else values
+        if has_mean:
             fields |= {"mean": significant(values.mean(), 2), "sd": significant(values.std(ddof=1), 2)}
         return Prevalence(share=self.share(holders), **fields)
+
+    def _covers(self, chosen: Flags) -> bool:
+        return any(self.policy.covers(self.person[:rows][chosen[:rows]]) for rows in (10 * _FIRST_ROWS, None))
 
     def share(self, holders: Flags) -> ReleasedShare:
         grid = grid_points(self.n, self.policy.min_cell)
         if grid < 4:
             return "withheld"
-        point = round(Fraction(grid * int(holders.sum()), len(holders)))
-        if point <= 1 or not self.policy.covers(self.person[holders]):
+        point = round(Fraction(grid * int(np.count_nonzero(holders)), len(holders)))
+        if point <= 1 or not self._covers(holders):
             return "few"
-        if point >= grid - 1 or not self.policy.covers(self.person[~holders]):
+        if point >= grid - 1 or not self._covers(~holders):
             return "nearly_all"
         tests: list[tuple[Callable[[Flags, Any], bool], Flags, Any]]
         tests = [(_is_a_range_of_risk, side, risk) for risk in self.risks for side in (holders, ~holders)]
         tests += [(_is_made_of_levels, holders, level) for level in self.levels]
         # What fails for the first rows fails for all, which nearly always spares a pass over the rest.
-        if any(all(test(side[:rows], values[:rows]) for rows in (_FIRST_ROWS, None)) for test, side, values in tests):
+        if any(
+            all(test(side[:rows], values[:rows]) for rows in (_FIRST_ROWS, 20 * _FIRST_ROWS, None))
+            for test, side, values in tests
+        ):
             return "withheld"
         return point / grid
 

@@ -5,10 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from models import metrics
+from models.associations import Associations
 from models.samples import Wholes
 from phenotypes.predictors import can_be_missing
 from phenotypes.vocabulary import Resolution
-from study_packages.disclosure.associations import filled, released_association, sides_are_allowed
+from study_packages.disclosure.associations import Sides, released_association
 from study_packages.disclosure.attrition import released_attrition
 from study_packages.disclosure.blocks import block_table
 from study_packages.disclosure.coarseness import coarse_measures
@@ -21,6 +22,7 @@ from study_packages.evaluation import Scored
 from study_packages.results import (
     ModelResult,
     PairedError,
+    Prevalence,
     Released,
     ReleasedShare,
     ResolvedSet,
@@ -89,16 +91,16 @@ class _Analysis:
         shares = Shares(
             rows.person_id, totals.n, policy, self._risks, [item.level for item in self._groupings.values()]
         )
-        described = study.predictors_of(self._name) if "table1" in self._wanted else []
+        prevalences, associations = self._predictors(shares)
         return Released(
             status="released",
             n=totals.n,
             events=totals.cases,
             persons=released_persons(rows.person_id, policy, self._of_persons),
             attrition=released_attrition(rows.entries, study.analyses[self._name].steps(), self._populations, policy),
-            predictors={name: shares.prevalence(rows.predictors, name, self._is_value(name)) for name in described},
+            predictors=prevalences,
             short_follow_up=self._short_follow_up(shares) if "follow_up" in self._wanted else None,
-            models={model: self._model(model) for model in self._tables},
+            models={model: self._model(model, associations[model]) for model in self._tables},
             subgroups={
                 name: released_pieces(study, self._scored, grouping, self._tables, totals, policy)
                 for name, grouping in self._groupings.items()
@@ -106,29 +108,33 @@ class _Analysis:
             comparisons=self._comparisons() if "comparisons" in self._wanted else (),
         )
 
-    def _model(self, model: str) -> ModelResult:
+    def _model(self, model: str, associations: dict[str, Statistic]) -> ModelResult:
         study, sample, table, totals = self._study, self._scored.samples[model], self._tables[model], self._totals
-        associated = study.associated_predictors(self._name, model) if "associations" in self._wanted else []
         return ModelResult(
             statistics=released_statistics(
                 sample, table, totals, self._policy, study.measures, study.uncalibrated(self._rows.population, model)
             ),
             blocks=table.blocks,
             too_coarse=tuple(coarse_measures(table, self._policy, level) for level in study.thresholds(model)),
-            associations={name: self._association(model, name) for name in associated},
+            associations=associations,
         )
 
-    def _association(self, model: str, predictor: str) -> Statistic:
-        if model not in self._on_exact_rows:
-            return Statistic(reason="few_levels")
-        values = self._rows.predictors[predictor]
-        values = filled(values) if self._is_value(predictor) else values
-        if not sides_are_allowed(values, self._is_value(predictor), self._rows, self._totals, self._policy):
-            return Statistic(reason="too_few")
-        return released_association(self._scored.samples[model], values, self._totals)
-
-    def _is_value(self, predictor: str) -> bool:
-        return can_be_missing(self._study.predictors[predictor])
+    def _predictors(self, shares: Shares) -> tuple[dict[str, Prevalence], dict[str, dict[str, Statistic]]]:
+        """Their prevalences, and by model their associations. Each predictor is worked out once for all of these."""
+        study, wanted, prevalences = self._study, "associations" in self._wanted, {}
+        asked = {model: study.associated_predictors(self._name, model) * wanted for model in self._tables}
+        found = {model: dict.fromkeys(names, Statistic(reason="few_levels")) for model, names in asked.items()}
+        samples = {model: self._scored.samples[model] for model in self._on_exact_rows if asked[model]}
+        fits = {model: Associations(sample.weighted_to(*self._totals)) for model, sample in samples.items()}
+        sides = Sides(self._rows, self._totals, self._policy)
+        for name in study.predictors_of(self._name):
+            is_value = can_be_missing(study.predictors[name])
+            if "table1" in self._wanted:
+                prevalences[name] = shares.prevalence(self._rows.predictors, name, is_value)
+            values = sides.allowed_values(name, is_value) if fits else None
+            for model, associations in fits.items():
+                found[model][name] = released_association(associations, values)
+        return prevalences, found
 
     def _short_follow_up(self, of_all: Shares) -> ReleasedShare:
         others = ~self._rows.outcome

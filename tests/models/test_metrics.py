@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from models import calibration, metrics
+from models.associations import Associations
 from models.bootstrap import bootstrap
 from models.decisions import Alerts
 from models.samples import Sample
@@ -37,6 +38,10 @@ def simulated(seed, rows=1500, repeats=1):
     return [np.repeat(column, repeats) for column in columns]
 
 
+def association(sample, predictor):
+    return Associations(sample).of(np.flatnonzero(predictor), predictor[predictor != 0])
+
+
 def test_the_bootstrap_has_the_spread_of_resampling_rows():
     risk, _, outcome, *_ = simulated(1)
     draws = np.random.default_rng(2).integers(len(risk), size=(600, len(risk)))
@@ -60,7 +65,7 @@ def test_repeating_each_persons_row_leaves_every_error_as_it_was():
             metrics.auroc(sample).se,
             metrics.auroc_difference(sample, Sample.of(rival, outcome, person)).se,
             calibration.intercept(sample).se,
-            calibration.association(sample, other).se,
+            association(sample, other).se,
             bootstrap(sample, 600, 1, 2)["auprc"].se,
         ]
 
@@ -79,9 +84,9 @@ def test_the_paired_error_is_the_spread_of_the_difference_between_new_samples():
 def test_an_association_finds_the_effect_that_the_model_lacks_whether_or_not_rows_are_pooled():
     risk, _, outcome, _, other = simulated(1, rows=40_000)
     sample = Sample.of(risk.round(2), outcome)
-    found = calibration.association(sample, other)
+    found = association(sample, other)
     assert found.value == pytest.approx(0.5, abs=3 * found.se)
-    whole, halves = calibration.association(sample, other.round()), calibration.association(sample, other.round() / 2)
+    whole, halves = association(sample, other.round()), association(sample, other.round() / 2)
     assert (halves.value, halves.se) == pytest.approx((2 * whole.value, 2 * whole.se))
 
 
@@ -111,3 +116,20 @@ def test_the_bounds_from_a_table_of_groups_hold_the_exact_measures(seed, thresho
     exact = Alerts.at(Sample.of(risk, outcome), np.array([threshold])).measures(0)
     assert {"sensitivity", "specificity", "accuracy"} <= bounds.keys()
     assert all(low - 1e-12 <= exact[name].value <= high + 1e-12 for name, (low, high) in bounds.items())
+
+
+@pytest.mark.parametrize("kind", ["flag", "count", "value", "many values"])
+def test_an_association_is_that_of_a_clustered_regression_on_every_row(kind, monkeypatch):
+    import statsmodels.api as sm
+
+    rng = np.random.default_rng(3)
+    person, log_odds = np.sort(rng.integers(15_000, size=20_000)), rng.normal(-1.5, 1.2, 20_000)
+    own = {"flag": rng.random(15_000) < 0.1, "count": rng.poisson(0.5, 15_000), "value": rng.normal(size=15_000)}
+    own["many values"] = rng.lognormal(size=15_000) / 3
+    monkeypatch.setattr("models.associations._ROWS_WORTH_STEPS", 1000 if kind == "many values" else 10**6)
+    predictor = own[kind][person].astype(float)
+    outcome = rng.random(20_000) < 1 / (1 + np.exp(-log_odds - 0.4 * predictor - rng.normal(size=15_000)[person]))
+    model = sm.GLM(outcome, sm.add_constant(predictor), sm.families.Binomial(), offset=log_odds)
+    expected = model.fit(cov_type="cluster", cov_kwds={"groups": person})
+    found = association(Sample.of(1 / (1 + np.exp(-log_odds)), outcome, person), predictor)
+    assert (found.value, found.se) == pytest.approx((expected.params[1], expected.bse[1]), abs=1e-4)

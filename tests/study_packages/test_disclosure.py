@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from models.decisions import Alerts
 from models.samples import Sample
@@ -9,7 +11,7 @@ from phenotypes.rows import DenseColumn, Entries, PredictorValues
 from study_packages.disclosure.attrition import released_attrition
 from study_packages.disclosure.blocks import Levels, block_table
 from study_packages.disclosure.coarseness import coarse_measures
-from study_packages.disclosure.pieces import released_totals
+from study_packages.disclosure.pieces import Counts, Divider, Ladder, released_totals
 from study_packages.disclosure.policy import Policy
 from study_packages.disclosure.prevalence import Shares
 from study_packages.disclosure.statistics import Digits, released_statistics
@@ -193,3 +195,14 @@ def test_a_measure_at_a_threshold_is_close_or_withheld(coarse):
                     errors.append(abs(shown[name].value - exact[name].value) / exact[name].se)
     assert len(errors) > 300
     assert np.percentile(errors, 99) <= 0.5
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.booleans(), st.booleans()), min_size=8, max_size=60), st.booleans())
+def test_two_pieces_are_allowed_alike_by_a_divider_and_by_a_ladder(rows, rounded):
+    person, outcome, chosen = map(np.array, zip(*sorted(rows), strict=True))
+    policy = Policy(3, 2, "everything" if rounded else "nothing")
+    totals = Counts(*(policy.round(count) if rounded else count for count in (outcome.sum(), (~outcome).sum())))
+    order, border = np.argsort(chosen, kind="stable"), int((~chosen).sum())
+    ladder = Ladder(outcome[order], person[order], totals, policy, rounded)
+    expected = ladder.allowed(0, border) and ladder.allowed(border, len(rows))
+    assert Divider(outcome, person, totals, policy, rounded).allows(np.flatnonzero(chosen)) == expected

@@ -28,7 +28,6 @@ def rows_of(population, outcome, predictors, person=None, steps_passed=None, row
         population=population,
         index_time=columns.pop("index_date", np.full(count, np.datetime64("2020-01-01")))[kept].astype(int) * 86_400,
         outcome=outcome[kept],
-        outcome_count=outcome[kept].astype(int),
         outcome_offset=columns.pop("outcome_day", outcome.astype(int))[kept],
         first_at_risk=np.full(kept.sum(), 1),
         last_at_risk=np.full(kept.sum(), 30),

@@ -1,0 +1,85 @@
+"""A simulated hospital with very many observation times, and a study that carries 40 measurements forward.
+
+python -m benchmarks.wards FOLDER OBSERVATION_TIMES SEED
+"""
+
+import sys
+from pathlib import Path
+
+import duckdb
+import numpy as np
+from xgboost import XGBClassifier
+
+from models.freezing import freeze
+from study_packages.yaml_files import yaml_text
+
+TIMES_EACH, SIGNS, MEASUREMENTS = 50, 5, 40
+SHARE_WITH_A_TEST = 0.04  # of the times, for each measurement that is no vital sign
+STAY, TRANSFER, FIRST_CONCEPT, UNIT = 9201, 4138933, 1000, 8554
+
+
+def write_site(folder, times, seed):
+    folder.mkdir(parents=True)
+    chance = f"(hash({{}}, {seed}) % 1000000 / 1e6)"
+    stays = f"""
+        SELECT range AS person_id, {chance.format("range")} AS level,
+            TIMESTAMP '2021-01-01' + to_minutes(CAST(500000 * {chance.format("range, 1")} AS BIGINT)) AS began,
+            began + to_hours({4 * TIMES_EACH}) AS ended
+        FROM range({times // TIMES_EACH})"""
+    tables = {
+        "person": "SELECT person_id, 1940 + person_id % 60 AS year_of_birth FROM stays",
+        "observation_period": """
+            SELECT person_id, DATE '2020-01-01' AS observation_period_start_date,
+                DATE '2023-01-01' AS observation_period_end_date FROM stays""",
+        "visit_occurrence": f"""
+            SELECT person_id, person_id AS visit_occurrence_id, {STAY} AS visit_concept_id,
+                began AS visit_start_datetime, began::DATE AS visit_start_date,
+                ended AS visit_end_datetime, ended::DATE AS visit_end_date FROM stays""",
+        "procedure_occurrence": f"""
+            SELECT person_id, person_id AS procedure_occurrence_id, {TRANSFER} AS procedure_concept_id,
+                ended AS procedure_datetime, ended::DATE AS procedure_date
+            FROM stays WHERE {chance.format("person_id, 2")} < level / 4""",
+        "measurement": f"""
+            SELECT person_id, (person_id * {TIMES_EACH} + round.range) * {MEASUREMENTS} + kind.range AS measurement_id,
+                {FIRST_CONCEPT} + kind.range AS measurement_concept_id, {UNIT} AS unit_concept_id,
+                began + to_minutes(240 * round.range + 7) AS measurement_datetime,
+                measurement_datetime::DATE AS measurement_date,
+                round(50 + 20 * level + 30 * {chance.format("measurement_id, 3")}, 1) AS value_as_number
+            FROM stays, range({TIMES_EACH}) AS round, range({MEASUREMENTS}) AS kind
+            WHERE kind.range < {SIGNS} OR {chance.format("measurement_id")} < {SHARE_WITH_A_TEST}""",
+    }
+    with duckdb.connect(config={"memory_limit": "2GB", "preserve_insertion_order": False}) as connection:
+        connection.execute(f"CREATE TABLE stays AS {stays}")
+        for name, query in tables.items():
+            connection.sql(query).write_parquet(str(folder / f"{name}.parquet"))
+
+
+def write_study(folder, seed):
+    names, rng = [f"value_{number}" for number in range(MEASUREMENTS)], np.random.default_rng(seed)
+    level = rng.random((5000, 1))
+    table = np.where(
+        rng.random((5000, MEASUREMENTS)) < 0.3, np.nan, 50 + 20 * level + 30 * rng.random((5000, MEASUREMENTS))
+    )
+    folder.mkdir(parents=True)
+    fitted = XGBClassifier(n_estimators=100, max_depth=4).fit(table, rng.random(5000) < level[:, 0] / 20)
+    freeze(fitted, table, names).write(folder / "trees.json")
+    concepts = {name: [FIRST_CONCEPT + number] for number, name in enumerate(names)}
+    concepts |= {"stay": [STAY], "transfer": [TRANSFER], "signs": list(range(FIRST_CONCEPT, FIRST_CONCEPT + SIGNS))}
+    carried = {"take": "last", "hours": [-48, 0], "in_unit": UNIT, "plausible": [0, 200]}
+    rows = {"every": {"measurement": "signs"}, "hours": [0, 12], "after_index": True, "stop_at_outcome": True}
+    study = {
+        "name": "wards",
+        "version": "1",
+        "concept_sets": {name: {"include": ids, "descendants": False} for name, ids in concepts.items()},
+        "cohorts": {"stay": {"entry": {"visit": "stay"}}, "transfer": {"entry": {"procedure": "transfer"}}},
+        "predictors": {name: {"measurement": name, **carried} for name in names},
+        "models": {"trees": {"file": "trees.json"}},
+        "analyses": {"main": {"target": "stay", "outcome": "transfer", "models": ["trees"], **rows}},
+    }
+    (folder / "study.yaml").write_text(yaml_text(study), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    out, count, number = Path(sys.argv[1]), *map(int, sys.argv[2:])
+    write_site(out / "cdm", count, number)
+    write_study(out / "study", number)
