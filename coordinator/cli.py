@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from study_packages import terminal
+from coordinator.server import commands as server_commands
+from coordinator.server.commands import ExcludeOption, PseudonymsOption, ResultsArgument
+from study_packages import key_commands, terminal
 from study_packages.terminal import say, tell
 
 if TYPE_CHECKING:
@@ -14,8 +16,6 @@ if TYPE_CHECKING:
 app = terminal.new_app("Write and sign validation studies, and pool the results that sites return.")
 StudyArgument = Annotated[str, Argument(metavar="STUDY", help="A study's folder, or a bundled study such as c19.")]
 PackageArgument = Annotated[Path, Argument(metavar="PACKAGE", help="The .study file that the sites ran.")]
-ResultsArgument = Annotated[list[Path], Argument(metavar="RESULT...", help="The sites' .result files.")]
-ExcludeOption = Annotated[list[str] | None, Option(metavar="SITE=REASON", help="Set a site aside. May be repeated.")]
 StudyFolder = Annotated[Path, Option(metavar="DIR", help="Where to write the study.")]
 ReportFolder = Annotated[Path, Option(metavar="DIR", help="Where to write the report.")]
 
@@ -100,21 +100,7 @@ def build(study: StudyArgument, out: Annotated[Path, Option(metavar="FILE", help
     say(f"Signed {package.study.name} {package.study.version} as {package.signer.name}.\nDigest: {package.digest}")
     for line in protection(Policy.of(package.study)):
         say(line.text)
-    say(f"Send this file to each site: {out}")
-
-
-@app.command()
-def enrol(
-    site_file: Annotated[Path, Argument(metavar="SITE.pub", help="The identity.pub that the site sent.")],
-    replace: Annotated[bool, Option("--replace", help="Replace the key that this site's name has now.")] = False,
-) -> None:
-    """Accept a site's results."""
-    from study_packages.homes import Home
-    from study_packages.identities import read_identity
-
-    site = read_identity(site_file, "site")
-    Home("coordinator").trust(site, replace)
-    say(f"Enrolled {site.name}, fingerprint {site.fingerprint}. Compare it by another channel.")
+    say(f"Publish this file, or send it to each site: {out}")
 
 
 @app.command()
@@ -140,7 +126,7 @@ def report(
     result_files: ResultsArgument,
     out: ReportFolder,
     exclude: ExcludeOption = None,
-    pseudonyms: Annotated[bool, Option("--pseudonyms", help="Show the sites as Site 1, Site 2 and so on.")] = False,
+    pseudonyms: PseudonymsOption = False,
 ) -> None:
     """Verify the sites' results, pool them, diagnose the model and write the report."""
     network = _network(package_file, result_files, exclude)
@@ -225,6 +211,10 @@ def _report(network: "Network", out: Path) -> None:
     page = write_report(network, out)
     tell(f"Wrote the report{', from simulated data' * network.simulated}:")
     say(str(page.absolute()))
+
+
+app.add_typer(server_commands.app)
+app.add_typer(key_commands.of_coordinator)
 
 
 def main() -> None:

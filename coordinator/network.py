@@ -56,7 +56,7 @@ class Network:
 
 
 def open_network(home: Home, package_file: Path, result_files: Iterable[Path]) -> Network:
-    package, enrolled = open_package(package_file, [home.identity()]), home.trusted()
+    package, enrolled = open_package(package_file, home.own_keys()), home.trusted()
     results, refusals = [], []
     for file in result_files:
         try:
@@ -80,7 +80,7 @@ def gather(package: Package, results: Iterable[SignedResult]) -> Network:
         )
     sites: dict[str, SignedResult] = {}
     superseded = []
-    for signed in sorted(distinct, key=lambda signed: (_in_natural_order(signed.result.site), signed.result.sequence)):
+    for signed in sorted(distinct, key=lambda signed: (in_natural_order(signed.result.site), signed.result.sequence)):
         if earlier := sites.get(signed.result.site):
             if earlier.result.sequence == signed.result.sequence:
                 raise TrustError(
@@ -92,6 +92,6 @@ def gather(package: Package, results: Iterable[SignedResult]) -> Network:
     return Network(package, sites, superseded)
 
 
-def _in_natural_order(name: str) -> str:
+def in_natural_order(name: str) -> str:
     """Site 2 comes before Site 10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(80), name.casefold())

@@ -13,8 +13,8 @@ from phenotypes.sampling import sample_persons
 from phenotypes.survey import Remark, Survey
 from site_runner.home import SiteHome
 from site_runner.local_records import value_counts
+from site_runner.seen_studies import SeenStudies
 from site_runner.site_database import tested_database
-from study_packages.packages import open_package
 from study_packages.study import Study
 
 _TOPICS = ("Database", "Tables", "Vocabulary", "Concept sets", "Records", "Units", "Dates", "Population")
@@ -32,7 +32,7 @@ _DISCARDS = {
 def check(
     home: SiteHome, package_file: Path, progress: Progress = lambda *_: None, everyone: bool = False
 ) -> list[Remark]:
-    settings, study = home.settings(), open_package(package_file, home.trusted()).study
+    settings, study = home.settings(), SeenStudies(home).open(package_file).study
     with tested_database(home, settings, study, home.folder("runs"), progress) as database:
         sample = None if everyone else sample_persons(database, SAMPLE_SIZE)
         extraction = study.extraction(settings, settings.plan(sample.ranges if sample else None))

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from study_packages import terminal
+from site_runner.exchange import commands as exchange_commands
+from study_packages import key_commands, terminal
 from study_packages.terminal import say, tell
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ SmallDifference = Annotated[
     bool,
     Option("--accept-small-difference", help="Write a result even if a few persons set it apart from an earlier one."),
 ]
+AllowOlder = Annotated[bool, Option("--allow-older", help="Run it although this site has seen a newer version.")]
 VocabularySchema = Annotated[str | None, Option(metavar="NAME", help="The vocabulary's schema, if it has its own.")]
 
 
@@ -92,20 +94,27 @@ def inspect(
     package_file: PackageFile,
     html: Annotated[Path | None, Option(metavar="FILE", help="Also write the sheet as a page.")] = None,
     sql: Annotated[bool, Option("--sql", help="Also show the study's SQL, as DuckDB spells it.")] = False,
+    since: Annotated[
+        Path | None, Option(metavar="PACKAGE", help="Show the changes since this version, not since the one before.")
+    ] = None,
 ) -> None:
     """Show who signed a study, what it reads and what would leave. It needs no database."""
     from site_runner import sheets
     from site_runner.home import SiteHome
+    from site_runner.seen_studies import SeenStudies
     from study_packages.files import write_file
-    from study_packages.packages import open_package
 
     home = SiteHome()
-    package, min_cell = open_package(package_file, home.trusted()), home.settings().min_cell
-    say(sheets.approval_text(package, min_cell))
+    seen, min_cell = SeenStudies(home), home.settings().min_cell
+    package = seen.open(package_file)
+    earlier = seen.open(since) if since else seen.before(package)
+    say(sheets.approval_text(package, min_cell, earlier))
     if sql:
         say(f"\nSQL\n\n{sheets.sql_text(package, home.settings())}")
+    if newer := seen.newer_than(package):
+        tell(newer)
     if html:
-        write_file(html, sheets.approval_page(package, min_cell))
+        write_file(html, sheets.approval_page(package, min_cell, earlier))
         tell(f"Wrote {html}")
 
 
@@ -135,6 +144,7 @@ def execute(
         Option(metavar="PART", help="Keep back an optional part, as `inspect` names them. May be repeated."),
     ] = None,
     accept_small_difference: SmallDifference = False,
+    allow_older: AllowOlder = False,
 ) -> None:
     """Run a study and sign its result. Nothing is sent."""
     from site_runner import execution
@@ -142,20 +152,25 @@ def execute(
     from site_runner.runs import Options
 
     with terminal.progress() as progress:
-        options = Options(out, accept_small_difference, progress, terminal.ask_passphrase)
+        options = Options(out, accept_small_difference, progress, terminal.ask_passphrase, allow_older)
         done = execution.execute(SiteHome(), package_file, options, keep_rows, withhold or ())
     _say_finished(done)
 
 
 @app.command()
-def develop(package_file: PackageFile, out: ResultFolder, accept_small_difference: SmallDifference = False) -> None:
+def develop(
+    package_file: PackageFile,
+    out: ResultFolder,
+    accept_small_difference: SmallDifference = False,
+    allow_older: AllowOlder = False,
+) -> None:
     """Train a study's recipes, freeze the models and sign them as a result. Nothing is sent."""
     from site_runner import development
     from site_runner.home import SiteHome
     from site_runner.runs import Options
 
     with terminal.progress() as progress:
-        options = Options(out, accept_small_difference, progress, terminal.ask_passphrase)
+        options = Options(out, accept_small_difference, progress, terminal.ask_passphrase, allow_older)
         done = development.develop(SiteHome(), package_file, options, tell)
     _say_finished(done)
 
@@ -217,6 +232,10 @@ def evaluate(
     request = local_metrics.Request(outcome, risk, person, score, threshold or (), compare, by, bootstraps, seed, beta)
     found = local_metrics.evaluate(file, request, with_deciles=curves or not as_json, with_curves=curves)
     say(json.dumps(found, indent=1) if as_json else local_metrics.as_text(found))
+
+
+app.add_typer(exchange_commands.app)
+app.add_typer(key_commands.of_site)
 
 
 def main() -> None:

@@ -40,7 +40,3 @@ class SiteHome(Home):
     def settings(self) -> Settings:
         self.require()
         return self.read(self.settings_file).validated(Settings)
-
-    def folder(self, name: str) -> Path:
-        (self.path / name).mkdir(mode=0o700, exist_ok=True)
-        return self.path / name

@@ -17,13 +17,14 @@ from phenotypes.rows import Rows
 from site_runner.home import Settings, SiteHome
 from site_runner.ledger import Ledger
 from site_runner.local_records import RunFolder
+from site_runner.seen_studies import SeenStudies
 from site_runner.sheets import review_page
 from site_runner.site_database import tested_database
 from study_packages.disclosure.policy import Policy
 from study_packages.disclosure.release import released_vocabulary
-from study_packages.errors import DisclosureError
+from study_packages.errors import DisclosureError, TrustError
 from study_packages.files import safe_file_name, write_file
-from study_packages.packages import Package, open_package
+from study_packages.packages import Package
 from study_packages.result_files import SignedResult, pack_result, unpack_result
 from study_packages.results import Result
 from study_packages.terminal import explain
@@ -37,6 +38,7 @@ class Options:
     accept_small_difference: bool = False
     progress: Progress = lambda *_: None
     ask_passphrase: Callable[[], str | None] = lambda: None
+    allow_older: bool = False
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,10 @@ def started(home: SiteHome, package_file: Path, options: Options) -> Iterator[Ru
         for earlier in filter(Path.exists, (result_file, review_file)):
             shutil.move(earlier, folder.path / f"earlier-{earlier.name}")
             folder.log(f"Moved the earlier {earlier} here")
-        settings, package = home.settings(), open_package(package_file, home.trusted())
+        settings, seen = home.settings(), SeenStudies(home)
+        package = seen.open(package_file)
+        if not options.allow_older and (newer := seen.newer_than(package)):
+            raise TrustError(f"{newer} To run the older one all the same, add --allow-older.")
         folder.log(f"Verified {package.study.name} {package.study.version}, digest {package.digest}")
         yield Run(home, settings, package, folder, options, home.private_key(options.ask_passphrase))
     except BaseException as error:

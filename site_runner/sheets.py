@@ -6,6 +6,7 @@ from pathlib import Path
 from phenotypes.databases.dialect import statement
 from phenotypes.english import Line
 from phenotypes.local_data import LocalData
+from site_runner.study_changes import changes
 from study_packages.descriptions import describe, protection, what_leaves
 from study_packages.disclosure.policy import Policy
 from study_packages.packages import Package
@@ -15,7 +16,12 @@ from study_packages.result_files import SignedResult
 _TEMPLATES = Path(__file__).parent / "templates"
 
 
-def approval_sections(package: Package, site_min_cell: int) -> list[Line]:
+def approval_sections(package: Package, site_min_cell: int, earlier: Package | None = None) -> list[Line]:
+    changed = [_changes_section(earlier, package, site_min_cell)] if earlier else []
+    return [*changed, *_approved(package, site_min_cell), *describe(package.study)]
+
+
+def _approved(package: Package, site_min_cell: int) -> list[Line]:
     study, plan = package.study, package.study.extraction().plan
     reads = (
         Line(f"{table}{' (if present)' * (not plan.requires(table))}: {', '.join(columns)}")
@@ -25,11 +31,28 @@ def approval_sections(package: Package, site_min_cell: int) -> list[Line]:
         Line("What it reads", tuple(reads)),
         Line("What would leave", tuple(what_leaves(study))),
         Line("How that is protected", tuple(protection(Policy.of(study, site_min_cell)))),
-        *describe(study),
     ]
 
 
-def approval_text(package: Package, site_min_cell: int) -> str:
+def _changes_section(earlier: Package, package: Package, site_min_cell: int) -> Line:
+    """What a site must look at again: first in the sheet's own words, then each value that differs."""
+    old, new = (_approved(item, site_min_cell) for item in (earlier, package))
+    found = [
+        Line(after.text, lines) for before, after in zip(old, new, strict=True) if (lines := _differing(before, after))
+    ]
+    found += changes(earlier.study, package.study)
+    same = "Nothing." if earlier.digest == package.digest else "Only the order of its parts, or its test vectors."
+    title = f"What changed since {earlier.study.name} {earlier.study.version} (digest {earlier.digest[:12]})"
+    return Line(title, tuple(found or [Line(same)]))
+
+
+def _differing(before: Line, after: Line) -> tuple[Line, ...]:
+    old, new = ([text for _, text in section.indented()] for section in (before, after))
+    gone = (Line(f"No longer: {text}") for text in old if text not in new)
+    return (*gone, *(Line(f"Now: {text}") for text in new if text not in old))
+
+
+def approval_text(package: Package, site_min_cell: int, earlier: Package | None = None) -> str:
     study, signer = package.study, package.signer
     lines = [
         f"Study      {study.name} {study.version}",
@@ -37,7 +60,7 @@ def approval_text(package: Package, site_min_cell: int) -> str:
         f"Signed by  {signer.name}, key {signer.fingerprint}, which this site trusts",
         *(["", textwrap.fill(study.description, 100)] if study.description else []),
     ]
-    for section in approval_sections(package, site_min_cell):
+    for section in approval_sections(package, site_min_cell, earlier):
         lines += ["", section.text.upper()]
         for depth, text in (item for line in section.under for item in line.indented(1)):
             indent = "  " * depth
@@ -45,8 +68,9 @@ def approval_text(package: Package, site_min_cell: int) -> str:
     return "\n".join(lines)
 
 
-def approval_page(package: Package, site_min_cell: int) -> str:
-    return render(_TEMPLATES / "approval.html", package=package, sections=approval_sections(package, site_min_cell))
+def approval_page(package: Package, site_min_cell: int, earlier: Package | None = None) -> str:
+    sections = approval_sections(package, site_min_cell, earlier)
+    return render(_TEMPLATES / "approval.html", package=package, sections=sections)
 
 
 def sql_text(package: Package, local: LocalData) -> str:

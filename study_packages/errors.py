@@ -1,4 +1,4 @@
-"""Failures of trust, of a home, and of the disclosure rules."""
+"""Failures of trust, of a home, of the disclosure rules, and of the network."""
 
 from phenotypes.errors import FieldtestError
 
@@ -7,6 +7,10 @@ class TrustError(FieldtestError):
     """A file is not what a trusted key signed."""
 
     exit_status = 4
+
+
+class UnknownSignerError(TrustError):
+    """It names a key that is not among those accepted."""
 
 
 class HomeError(FieldtestError):
@@ -19,3 +23,9 @@ class DisclosureError(FieldtestError):
     """A result cannot leave the site without the analyst's decision."""
 
     exit_status = 7
+
+
+class NetworkError(FieldtestError):
+    """The coordinator's server cannot start, cannot be reached, or refuses a request."""
+
+    exit_status = 8

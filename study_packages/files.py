@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from typing import IO, Any
 from phenotypes.errors import InputError
 
 MAX_FILE_BYTES = 64 * 2**20
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|(com|lpt)[0-9¹²³]) *(\.|$)", re.IGNORECASE)
 
 
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
@@ -45,6 +47,19 @@ def write_file(path: Path, content: bytes | str, private: bool = False) -> None:
         stream.write(content.encode() if isinstance(content, str) else content)
 
 
+def write_durably(path: Path, content: bytes) -> None:
+    """A private file whose name, too, is on disk when this returns, so that it survives a power cut."""
+    write_file(path, content, private=True)
+    if os.name == "nt":
+        return  # Windows cannot open a folder to flush it
+    for folder in path.parents[:2]:  # the file's folder may be new as well
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def json_bytes(data: Any) -> bytes:
     return (json.dumps(data, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode()
 
@@ -52,4 +67,6 @@ def json_bytes(data: Any) -> bytes:
 def safe_file_name(name: str) -> str:
     """A party's name as a file's stem that every system accepts."""
     stem = "".join(char if char.isalnum() or char in "-_. " else "_" for char in name).strip(". ")
+    if _WINDOWS_DEVICE.match(stem):
+        stem = f"_{stem}"
     return stem.encode()[:200].decode(errors="ignore") or "_"

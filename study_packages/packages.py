@@ -21,6 +21,11 @@ class Package:
     signer: Identity
 
 
+def version_order(version: str) -> tuple[int, ...]:
+    """1.10 comes after 1.9, and 1.0 is 1.0.0."""
+    return (*map(int, version.split(".")), 0, 0, 0)[:4]
+
+
 def pack(study: Study, key: Ed25519PrivateKey) -> bytes:
     tested = study.changed(models={name: model.with_examples() for name, model in study.models.items()})
     return sign("study", {"study.json": json_bytes(tested.to_written())}, key)

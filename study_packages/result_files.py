@@ -31,12 +31,18 @@ def pack_result(result: Result, key: Ed25519PrivateKey) -> bytes:
     return sign("result", {"result.json": json_bytes(result.to_written())}, key)
 
 
-def unpack_result(data: bytes, package: Package, sites: Iterable[Identity], label: str) -> SignedResult:
+def read_result(data: bytes, sites: Iterable[Identity], label: str) -> SignedResult:
+    """Enough to learn which study it is for. Only `unpack_result` checks it against that study."""
     verified = verify(data, "result", sites, label)
     result = parse_json(verified.files["result.json"], label).validated(Result)
-    if cause := _mismatch(result, verified.signer, package):
-        raise TrustError(f"{label}, from '{verified.signer.name}', is refused: {cause}.")
     return SignedResult(result, verified.digest, verified.signer, label)
+
+
+def unpack_result(data: bytes, package: Package, sites: Iterable[Identity], label: str) -> SignedResult:
+    signed = read_result(data, sites, label)
+    if cause := _mismatch(signed.result, signed.signer, package):
+        raise TrustError(f"{label}, from '{signed.signer.name}', is refused: {cause}.")
+    return signed
 
 
 def open_result(path: Path, package: Package, sites: Iterable[Identity]) -> SignedResult:

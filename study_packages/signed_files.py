@@ -11,6 +11,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from typing import Literal
 
@@ -19,20 +20,22 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import NonNegativeInt
 
 from phenotypes.definition import Definition
-from study_packages.documents import parse_json
-from study_packages.errors import TrustError
-from study_packages.identities import Identity, fingerprint, id_of_key
+from study_packages.documents import Document, parse_json
+from study_packages.errors import TrustError, UnknownSignerError
+from study_packages.identities import Identity, fingerprint, id_of_key, payload_type, signed_bytes
 
-Kind = Literal["study", "result"]
+Kind = Literal["study", "result", "request"]
 FORMAT = 1
 _ENVELOPE = re.compile(
     rb'\{"payloadType":"application/vnd\.fieldtest\.([a-z]{1,20})\+json","payload":"([A-Za-z0-9+/=]{1,1000000})",'
     rb'"signatures":\[\{"keyid":"([0-9a-f]{64})","sig":"([A-Za-z0-9+/]{86}==)"\}\]\}\n'
 )
 _UNKNOWN_SIGNER: dict[Kind, str] = {
-    "study": "which this site does not trust. Ask your coordinator whether it is theirs",
-    "result": "which belongs to no enrolled site. Enrol the site with `coordinator enrol SITE.pub`",
+    "study": "which this site does not trust, or has revoked. Ask your coordinator whether it is theirs",
+    "result": "which belongs to no enrolled site, or is revoked. Enrol the site with `coordinator enrol SITE.pub`",
+    "request": "which belongs to no enrolled site. Send this site's identity.pub to the coordinator",
 }
+_RESEND = "Ask for it again, and copy it without changing a byte"
 
 
 class _Listed(Definition):
@@ -53,18 +56,24 @@ class Verified:
     files: dict[str, bytes]
 
 
-def sign(kind: Kind, files: Mapping[str, bytes], key: Ed25519PrivateKey) -> bytes:
-    listed = [{"name": name, "size": len(content), "sha256": _hash(content)} for name, content in files.items()]
-    manifest = _compact({"format": FORMAT, "files": listed})
-    signature = key.sign(_signed_bytes(kind, manifest))
-    return _envelope(kind, manifest, id_of_key(key.public_key()), signature) + b"".join(files.values())
+@dataclass(frozen=True)
+class Unsealed:
+    signer: Identity
+    payload: bytes
+    document: Document
+    end: int  # of the envelope
 
 
-def verify(data: bytes, kind: Kind, signers: Iterable[Identity], label: str) -> Verified:
-    def refused(cause: str) -> TrustError:
-        return TrustError(f"{label} is refused: {cause}.")
+def seal(kind: Kind, payload: object, key: Ed25519PrivateKey) -> bytes:
+    """An envelope of one line."""
+    written = _compact(payload)
+    return _envelope(kind, written, id_of_key(key.public_key()), key.sign(signed_bytes(kind, written)))
 
-    resend = "Ask for it again, and copy it without changing a byte"
+
+def unseal(data: bytes, kind: Kind, signers: Iterable[Identity], label: str) -> Unsealed:
+    """The envelope with which the data start."""
+    refused = partial(_refusal, label)
+    resend = "Send it with `site-runner`" if kind == "request" else _RESEND
     envelope = _ENVELOPE.match(data)
     if not envelope or len(envelope[2]) % 4:
         raise refused(f"it is not a signed {kind}, or its first line has been altered or cut short. {resend}")
@@ -73,10 +82,11 @@ def verify(data: bytes, kind: Kind, signers: Iterable[Identity], label: str) -> 
         raise refused(f"it is a {found_kind}, not a {kind}")
     signer = next((signer for signer in signers if signer.key_id == key_id), None)
     if signer is None:
-        raise refused(f"it names the key {fingerprint(key_id)} as its signer, {_UNKNOWN_SIGNER[kind]}")
+        cause = f"it names the key {fingerprint(key_id)} as its signer, {_UNKNOWN_SIGNER[kind]}"
+        raise refused(cause, UnknownSignerError)
     try:
         payload, signature = base64.b64decode(envelope[2]), base64.b64decode(envelope[4])
-        signer.key.verify(signature, _signed_bytes(kind, payload))
+        signer.key.verify(signature, signed_bytes(kind, payload))
         # Base64 has spare bits, in which a byte could change unseen.
         if _envelope(kind, payload, key_id, signature) != envelope[0]:
             raise InvalidSignature
@@ -86,42 +96,46 @@ def verify(data: bytes, kind: Kind, signers: Iterable[Identity], label: str) -> 
     document = parse_json(payload, label)
     if isinstance(document.data, dict) and isinstance(found := document.data.get("format"), int) and found > FORMAT:
         raise refused(f"it has format {found}, and Fieldtest {version('fieldtest')} reads up to {FORMAT}. Upgrade it")
-    files, start = {}, envelope.end()
-    for listed in document.validated(_Manifest).files:
+    return Unsealed(signer, payload, document, envelope.end())
+
+
+def sign(kind: Kind, files: Mapping[str, bytes], key: Ed25519PrivateKey) -> bytes:
+    listed = [{"name": name, "size": len(content), "sha256": sha256(content)} for name, content in files.items()]
+    return seal(kind, {"format": FORMAT, "files": listed}, key) + b"".join(files.values())
+
+
+def verify(data: bytes, kind: Kind, signers: Iterable[Identity], label: str) -> Verified:
+    refused, envelope = partial(_refusal, label), unseal(data, kind, signers, label)
+    files, start = {}, envelope.end
+    for listed in envelope.document.validated(_Manifest).files:
         content, start = data[start : start + listed.size], start + listed.size
         if len(content) < listed.size:
-            raise refused(f"it has been cut short. {resend}")
-        if _hash(content) != listed.sha256 or listed.name in files:
-            raise refused(f"its contents have been altered since '{signer.name}' signed it. {resend}")
+            raise refused(f"it has been cut short. {_RESEND}")
+        if sha256(content) != listed.sha256 or listed.name in files:
+            raise refused(f"its contents have been altered since '{envelope.signer.name}' signed it. {_RESEND}")
         files[listed.name] = content
     if start < len(data):
-        raise refused(f"it has been altered: it holds bytes that its manifest does not list. {resend}")
+        raise refused(f"it has been altered: it holds bytes that its manifest does not list. {_RESEND}")
     if f"{kind}.json" not in files or len(files) > 1:
         raise refused(f"a {kind} holds {kind}.json and nothing else")
-    return Verified(signer, _hash(payload), files)
+    return Verified(envelope.signer, sha256(envelope.payload), files)
 
 
-def _hash(content: bytes) -> str:
+def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def _refusal(label: str, cause: str, kind: type[TrustError] = TrustError) -> TrustError:
+    return kind(f"{label} is refused: {cause}.")
 
 
 def _compact(data: object) -> bytes:
     return json.dumps(data, separators=(",", ":")).encode()
 
 
-def _payload_type(kind: Kind) -> str:
-    return f"application/vnd.fieldtest.{kind}+json"
-
-
-def _signed_bytes(kind: Kind, payload: bytes) -> bytes:
-    """DSSE's pre-authentication encoding, which binds the signature to the kind of file."""
-    payload_type = _payload_type(kind).encode()
-    return b"DSSEv1 %d %b %d %b" % (len(payload_type), payload_type, len(payload), payload)
-
-
 def _envelope(kind: Kind, payload: bytes, key_id: str, signature: bytes) -> bytes:
     envelope = {
-        "payloadType": _payload_type(kind),
+        "payloadType": payload_type(kind),
         "payload": base64.b64encode(payload).decode(),
         "signatures": [{"keyid": key_id, "sig": base64.b64encode(signature).decode()}],
     }

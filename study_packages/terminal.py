@@ -123,8 +123,13 @@ def ask_passphrase() -> str | None:
 
 
 def new_passphrase(wanted: bool, variable: str) -> str | None:
-    if (given := os.environ.get(variable)) or not wanted:
+    return new_secret("passphrase", variable) if wanted else os.environ.get(variable)
+
+
+def new_secret(kind: str, variable: str) -> str:
+    """From the environment or a terminal, since other users can see a command's arguments."""
+    if given := os.environ.get(variable):
         return given
     if not sys.stdin.isatty():
-        raise FieldtestError(f"There is no terminal to ask for a passphrase. Set {variable} to it.")
-    return str(typer.prompt("Passphrase for the new key", hide_input=True, confirmation_prompt=True, err=True))
+        raise FieldtestError(f"There is no terminal to ask for a {kind}. Set {variable} to it.")
+    return str(typer.prompt(f"New {kind}", hide_input=True, confirmation_prompt=True, err=True))

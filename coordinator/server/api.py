@@ -1,0 +1,81 @@
+"""What sites may ask. No answer says anything of another site, unless the coordinator has shared a report."""
+
+import logging
+
+from flask import Blueprint, Response, g, request
+from werkzeug.exceptions import BadRequest, Conflict, Forbidden, NotFound
+
+from coordinator.server.gate import Gate
+from coordinator.server.reports import Reports
+from coordinator.server.sharing import SharedReports
+from coordinator.server.store import ConflictError, Store
+from phenotypes.errors import InputError
+from study_packages.errors import TrustError, UnknownSignerError
+from study_packages.packages import Package
+from study_packages.signed_requests import HEADER, STUDIES, Offer, Offers
+
+_log = logging.getLogger(__name__)
+
+
+def api(store: Store, reports: Reports) -> Blueprint:
+    routes, gate, shared = Blueprint("api", __name__, url_prefix=STUDIES), Gate(store.home), SharedReports(store.home)
+
+    @routes.before_request
+    def admit() -> None:
+        g.admitted = gate.admit(request)
+
+    @routes.get("")
+    def offers() -> dict[str, object]:
+        studies = [
+            Offer(
+                name=item.study.name,
+                version=item.study.version,
+                digest=item.digest,
+                report_is_shared=bool(shared.since(item)),
+            )
+            for item in store.packages()
+        ]
+        return Offers(studies=studies).model_dump()
+
+    @routes.get("/<digest>")
+    def study(digest: str) -> Response:
+        package, site = published(store, digest), g.admitted.site
+        data = store.hand_out(package, site, g.admitted.claim.coordinator, request.headers[HEADER])
+        _log.info("%s fetched %s %s", site.name, package.study.name, package.study.version)
+        return _download(data)
+
+    @routes.get("/<digest>/report")
+    def report(digest: str) -> Response:
+        if (page := shared.page(published(store, digest))) is None:
+            raise Forbidden("The coordinator has not shared this study's report.")
+        return _download(page)
+
+    @routes.post("/<digest>/results")
+    def submit(digest: str) -> tuple[dict[str, object], int]:
+        package, site = published(store, digest), g.admitted.site
+        try:
+            receipt = store.receive(package, g.admitted.body, g.admitted.keys, "The result")
+        except UnknownSignerError:
+            raise Forbidden(
+                f"The result is not signed with a valid key of '{site.name}'. A site sends only its own results; "
+                "if this one is from an earlier key, run the study again."
+            ) from None
+        except ConflictError as error:
+            raise Conflict(str(error)) from None
+        except (TrustError, InputError) as error:
+            raise BadRequest(str(error)) from None
+        reports.request(package)
+        _log.info("%s sent %s for %s %s", site.name, receipt.digest[:16], package.study.name, package.study.version)
+        return receipt.model_dump(), 201 if receipt.is_new else 200
+
+    return routes
+
+
+def published(store: Store, digest: str) -> Package:
+    if package := store.package(digest):
+        return package
+    raise NotFound("No such study is published here.")
+
+
+def _download(data: bytes) -> Response:
+    return Response(data, mimetype="application/octet-stream")

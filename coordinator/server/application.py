@@ -1,0 +1,79 @@
+"""The WSGI application: the sites' requests, the pages, and the rules that hold for both."""
+
+import logging
+import secrets
+
+from flask import Flask, Response, jsonify, make_response, request
+from werkzeug.exceptions import HTTPException, InternalServerError, LengthRequired, RequestEntityTooLarge
+
+from coordinator.server.api import api
+from coordinator.server.pages import page, pages
+from coordinator.server.reports import Reports
+from coordinator.server.store import Store, short
+from study_packages.files import MAX_FILE_BYTES
+from study_packages.signed_requests import HEADER
+from study_packages.terminal import explain
+
+MAX_FORM_BYTES = 16 * 2**10
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'self'; "
+    "connect-src 'self'; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+}
+_log = logging.getLogger(__name__)
+
+
+def application(store: Store, reports: Reports, is_https: bool) -> Flask:
+    app = Flask(__name__)
+    app.config.update(
+        SECRET_KEY=secrets.token_bytes(32),
+        # Browsers share cookies between the ports of a host.
+        SESSION_COOKIE_NAME=f"{'__Host-' * is_https}fieldtest-{short(store.home.identity().key_id)}",
+        SESSION_COOKIE_SECURE=is_https,
+        SESSION_COOKIE_SAMESITE="Lax",
+    )
+    app.before_request(_check_size)
+    app.after_request(_with_headers)
+    app.register_error_handler(Exception, _refusal)
+    app.register_blueprint(api(store, reports))
+    app.register_blueprint(pages(store, reports))
+    return app
+
+
+def _is_a_sites() -> bool:
+    return request.path.startswith("/api/")
+
+
+def _check_size() -> None:
+    if "Transfer-Encoding" in request.headers:
+        raise LengthRequired("A body needs a Content-Length.")
+    most = MAX_FILE_BYTES if _is_a_sites() else MAX_FORM_BYTES
+    if (request.content_length or 0) > most:
+        raise RequestEntityTooLarge(f"The body is larger than the limit of {most:,} bytes.")
+
+
+def _with_headers(response: Response) -> Response:
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)
+    response.headers["Cache-Control"] = "no-store"
+    return response
+
+
+def _refusal(error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        refusal = error
+    else:
+        _log.error("%s", explain(error))
+        refusal = InternalServerError("The server has failed. Its log says why.")
+    if _is_a_sites():
+        # As literals, since a stranger's text must not pass for a line of the log.
+        _log.warning("Refused %.120a from %a: %.400a", request.path, request.remote_addr, refusal.description)
+        response = jsonify(error=refusal.description)
+    else:
+        response = make_response(page("refusal", refusal=refusal))
+    response.status_code = refusal.code or 500
+    response.headers.extend((name, value) for name, value in refusal.get_headers() if name != "Content-Type")
+    if response.status_code == 401:
+        response.headers["WWW-Authenticate"] = HEADER
+    return response

@@ -1,0 +1,133 @@
+"""The commands of `coordinator` that publish studies and run the server."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from phenotypes.errors import FieldtestError, InputError
+from study_packages import terminal
+from study_packages.errors import TrustError
+from study_packages.terminal import say, tell
+
+if TYPE_CHECKING:
+    from coordinator.server.store import Store
+
+app = Typer()
+PackageArgument = Annotated[Path, Argument(metavar="PACKAGE", help="The .study file that `build` wrote.")]
+ResultsArgument = Annotated[list[Path], Argument(metavar="RESULT...", help="The sites' .result files.")]
+ExcludeOption = Annotated[list[str] | None, Option(metavar="SITE=REASON", help="Set a site aside. May be repeated.")]
+PseudonymsOption = Annotated[bool, Option("--pseudonyms", help="Show the sites as Site 1, Site 2 and so on.")]
+
+
+@app.command()
+def publish(package_file: PackageArgument) -> None:
+    """Offer a study to all enrolled sites, through `serve`."""
+    package, is_new = _store().publish(package_file)
+    study = f"{package.study.name} {package.study.version}"
+    say(f"Published {study}." if is_new else f"{study} was already published.")
+    say(f"Digest: {package.digest}\nSites can fetch it while `coordinator serve` runs.")
+
+
+@app.command()
+def serve(
+    port: Annotated[int, Option(metavar="N", min=0, max=65_535, help="0 takes any that is free.")] = 8750,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen; 0.0.0.0 is everywhere.")] = "127.0.0.1",
+    tls_cert: Annotated[Path | None, Option(metavar="FILE", help="The certificate and its chain, as PEM.")] = None,
+    tls_key: Annotated[Path | None, Option(metavar="FILE", help="Its key, unless the same file holds it.")] = None,
+    self_signed: Annotated[
+        list[str] | None, Option(metavar="HOST", help="Make a certificate for this name instead. May be repeated.")
+    ] = None,
+    behind_proxy: Annotated[bool, Option("--behind-proxy", help="A proxy in front of this server ends TLS.")] = False,
+) -> None:
+    """Offer the published studies, take results and show reports. It needs no private signing key."""
+    import logging
+
+    from coordinator.server import serving, tls
+    from coordinator.server.sign_in import password_hash
+    from study_packages.homes import Home
+
+    home = Home("coordinator")
+    name = home.identity().name
+    if self_signed:
+        if tls_cert or tls_key:
+            raise InputError("Give either --self-signed, or --tls-cert and --tls-key.")
+        tls_cert, tls_key = tls.self_signed(home, self_signed)
+
+    def announce(url: str) -> None:
+        if self_signed:
+            tell(f"Send this certificate to each site, for --ca-bundle: {tls_cert}")
+        if not password_hash(home):
+            tell("Nobody can sign in to the pages yet. To get in, run: coordinator set-password")
+        say(f"Serving {name} at {url}")
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    serving.serve(home, serving.Listening(host, port, tls_cert, tls_key, behind_proxy), announce)
+
+
+@app.command()
+def set_password() -> None:
+    """Set the password of the server's pages, at a terminal or from COORDINATOR_PASSWORD."""
+    from coordinator.server import sign_in
+    from study_packages.homes import Home
+
+    home = Home("coordinator")
+    home.require()
+    sign_in.set_password(home, terminal.new_secret("password", "COORDINATOR_PASSWORD"))
+    say("The password is set, also for a server that is running. Anyone who was signed in is signed out.")
+
+
+@app.command()
+def status() -> None:
+    """Show which site has fetched and returned which version of each published study."""
+    from coordinator.server.progress import overview
+
+    tables = []
+    for name, versions in overview(_store()).items():
+        sites = dict.fromkeys(site for progress in versions for site in progress.sites)
+        rows = [[site, *(progress.state_of(site).text for progress in versions)] for site in sites]
+        tables.append(terminal.columns([[name, *(progress.package.study.version for progress in versions)], *rows]))
+    say("\n\n".join(tables) or "No study is published yet.")
+
+
+@app.command()
+def receive(result_files: ResultsArgument) -> None:
+    """Add results that were handed over as files to those that the server has taken."""
+    store, refusals = _store(), []
+    for file in result_files:
+        try:
+            signed, package, receipt = store.receive_file(file)
+        except (FieldtestError, OSError) as error:
+            refusals.append(terminal.explain(error))
+            continue
+        state = ("received" if receipt.is_new else "already here") + "; a later one counts" * (not receipt.counts)
+        study = f"{package.study.name} {package.study.version}"
+        say(f"{study}, result {signed.result.sequence} of {signed.result.site}: {state}")
+    if refusals:
+        raise TrustError("\n".join(refusals))
+
+
+@app.command()
+def share(
+    package_file: PackageArgument,
+    exclude: ExcludeOption = None,
+    pseudonyms: PseudonymsOption = False,
+    stop: Annotated[bool, Option("--stop", help="Share it no longer.")] = False,
+) -> None:
+    """Let all enrolled sites fetch a study's report, as it is now."""
+    from coordinator.server.sharing import SharedReports, share_report
+
+    store = _store()
+    if stop:
+        SharedReports(store.home).stop(store.published(package_file))
+        say("The report is no longer shared. Sites keep what they have fetched.")
+    else:
+        page = share_report(store, package_file, exclude or (), pseudonyms)
+        say(f"Enrolled sites can now fetch this page, with `site-runner fetch --reports`: {page}")
+
+
+def _store() -> "Store":
+    from coordinator.server.store import Store
+    from study_packages.homes import Home
+
+    return Store(Home("coordinator"))

@@ -1,0 +1,129 @@
+"""The coordinator's pages. All but the sign-in need a session, and every form needs its token."""
+
+from pathlib import Path
+from typing import Any
+
+from flask import Blueprint, redirect, request, send_file, url_for
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import Conflict, NotFound
+
+from coordinator.network import in_natural_order
+from coordinator.server.api import published
+from coordinator.server.progress import Progress, overview, progress_of
+from coordinator.server.reports import ARCHIVE, Built, Reports, reports_folder
+from coordinator.server.sharing import SharedReports
+from coordinator.server.sign_in import Sessions, check_form, form_token, password_hash
+from coordinator.server.store import Store
+from study_packages.files import safe_file_name
+from study_packages.packages import Package
+from study_packages.pages import render
+from study_packages.signed_requests import in_utc
+
+_TEMPLATES = Path(__file__).parent / "templates"
+_REPORT = "index.html"
+# The report brings its own policy. This adds that it runs apart from the pages, and only in a frame of theirs.
+_REPORT_POLICY = "sandbox allow-scripts allow-modals; frame-ancestors 'self'"
+
+
+def page(name: str, signed_in_to: str | None = None, **values: Any) -> str:
+    helpers = {"url_for": url_for, "form_token": form_token, "in_utc": in_utc}
+    return render(_TEMPLATES / f"{name}.html", coordinator=signed_in_to, **helpers, **values)
+
+
+def pages(store: Store, reports: Reports) -> Blueprint:
+    routes, home = Blueprint("pages", __name__), store.home
+    sessions, shared = Sessions(home), SharedReports(home)
+
+    def progress_at(digest: str) -> Progress:
+        return progress_of(store, published(store, digest), home.known_keys())
+
+    def report_file(package: Package, built: Built | None, name: str) -> Path:
+        if not built or name not in built.files:  # so no path is ever taken from a request
+            raise NotFound("The report has no such file.")
+        return reports_folder(store, package) / built.folder / name
+
+    @routes.before_request
+    def guard() -> ResponseReturnValue | None:
+        if request.method == "POST":
+            check_form()
+        if request.endpoint != "pages.sign_in" and not sessions.is_signed_in():
+            return redirect(url_for(".sign_in"), 303)
+        return None
+
+    @routes.route("/sign-in", methods=["GET", "POST"])
+    def sign_in() -> ResponseReturnValue:
+        is_attempt = request.method == "POST"
+        if is_attempt and sessions.sign_in(request.form.get("password", "")):
+            return redirect(url_for(".studies"), 303)
+        return page("sign_in", has_password=bool(password_hash(home)), failed=is_attempt), 401 if is_attempt else 200
+
+    @routes.post("/sign-out")
+    def sign_out() -> ResponseReturnValue:
+        sessions.sign_out()
+        return redirect(url_for(".sign_in"), 303)
+
+    @routes.get("/")
+    def studies() -> str:
+        return page("studies", home.identity().name, studies=overview(store))
+
+    @routes.get("/sites")
+    def sites() -> str:
+        keys = sorted(home.known_keys(), key=lambda key: in_natural_order(key.identity.name))
+        return page("sites", home.identity().name, keys=keys)
+
+    @routes.get("/studies/<digest>")
+    def study(digest: str) -> str:
+        progress = progress_at(digest)
+        package, built = progress.package, reports.built(progress.package)
+        if is_due := reports.is_due(progress, built):
+            reports.request(package)
+        return page(
+            "study",
+            home.identity().name,
+            progress=progress,
+            versions=[other for other in reversed(store.packages()) if other.study.name == package.study.name],
+            built=built if progress.counted else None,
+            is_due=is_due,
+            failure=reports.failure(progress),
+            shared_since=shared.since(package),
+            report=_REPORT,
+            archive=ARCHIVE,
+        )
+
+    @routes.get("/studies/<digest>/study")
+    def study_file(digest: str) -> ResponseReturnValue:
+        package = published(store, digest)
+        name = f"{safe_file_name(package.study.name)}-{package.study.version}.study"
+        return send_file(store.file_of(package), as_attachment=True, download_name=name)
+
+    @routes.get("/studies/<digest>/results/<name>")
+    def result(digest: str, name: str) -> ResponseReturnValue:
+        for stored in store.results(published(store, digest), home.known_keys()):
+            if stored.file.name == name:
+                download_name = f"{safe_file_name(stored.site)}-{stored.sequence}.result"
+                return send_file(stored.file, as_attachment=True, download_name=download_name)
+        raise NotFound("The study has no such result.")
+
+    @routes.get("/studies/<digest>/report/<path:name>")
+    def report(digest: str, name: str) -> ResponseReturnValue:
+        package = published(store, digest)
+        response = send_file(report_file(package, reports.built(package), name), as_attachment=name != _REPORT)
+        if name == _REPORT:
+            response.headers["Content-Security-Policy"] = _REPORT_POLICY
+        return response
+
+    @routes.post("/studies/<digest>/share")
+    def share(digest: str) -> ResponseReturnValue:
+        progress = progress_at(digest)
+        built = reports.built(progress.package)
+        if not built or not built.is_of(progress) or built.folder != request.form.get("report"):
+            raise Conflict("The results have changed since this page was shown. Read the new report, then share it.")
+        shared.share(progress.package, report_file(progress.package, built, _REPORT))
+        return redirect(url_for(".study", digest=digest), 303)
+
+    @routes.post("/studies/<digest>/stop-sharing")
+    def stop_sharing(digest: str) -> ResponseReturnValue:
+        shared.stop(published(store, digest))
+        return redirect(url_for(".study", digest=digest), 303)
+
+    return routes

@@ -1,0 +1,54 @@
+"""The reports that sites may fetch. Each is a copy, so a later result is never shared unseen."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from coordinator.network import open_network
+from coordinator.server.progress import progress_of
+from coordinator.server.store import Store, short
+from phenotypes.errors import InputError
+from study_packages.files import write_file
+from study_packages.homes import Home
+from study_packages.packages import Package
+
+
+class SharedReports:
+    def __init__(self, home: Home) -> None:
+        self._folder = home.folder("server") / "shared"
+
+    def share(self, package: Package, page: Path) -> None:
+        write_file(self.file(package), page.read_bytes(), private=True)
+
+    def stop(self, package: Package) -> None:
+        self.file(package).unlink(missing_ok=True)
+
+    def since(self, package: Package) -> float | None:
+        try:
+            return self.file(package).stat().st_mtime
+        except FileNotFoundError:
+            return None
+
+    def page(self, package: Package) -> bytes | None:
+        try:
+            return self.file(package).read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def file(self, package: Package) -> Path:
+        return self._folder / f"{short(package.digest)}.html"
+
+
+def share_report(store: Store, package_file: Path, exclusions: Iterable[str], pseudonyms: bool) -> Path:
+    """Builds the report of the results that count now, and shares it."""
+    from coordinator.report.writing import write_report  # slow to import
+
+    package, shared = store.published(package_file), SharedReports(store.home)
+    if not (counted := progress_of(store, package, store.home.known_keys()).counted):
+        raise InputError(
+            f"No result of {package.study.name} {package.study.version} has arrived, so there is no report."
+        )
+    network = open_network(store.home, package_file, [item.file for item in counted]).excluding(exclusions)
+    with tempfile.TemporaryDirectory() as scratch:
+        shared.share(package, write_report(network.under_pseudonyms() if pseudonyms else network, Path(scratch)))
+    return shared.file(package)

@@ -1,0 +1,83 @@
+"""Who may see the pages: whoever knows the password that the coordinator has set. Until then, nobody."""
+
+import logging
+import secrets
+import threading
+import time
+import unicodedata
+from pathlib import Path
+
+from flask import request, session
+from werkzeug.exceptions import Forbidden
+from werkzeug.security import check_password_hash, generate_password_hash
+
+from coordinator.server.limits import RateLimit
+from phenotypes.errors import InputError
+from study_packages.files import write_file
+from study_packages.homes import Home
+
+PASSWORD_LENGTHS = range(12, 1001)
+ATTEMPTS_A_MINUTE = 10
+SESSION_SECONDS = 12 * 3600
+_log = logging.getLogger(__name__)
+
+
+def set_password(home: Home, password: str) -> None:
+    home.require()
+    if len(password) not in PASSWORD_LENGTHS:
+        raise InputError(f"A password has {PASSWORD_LENGTHS[0]} to {PASSWORD_LENGTHS[-1]:,} characters.")
+    write_file(_password_file(home), generate_password_hash(_normal(password), "scrypt"), private=True)
+
+
+def password_hash(home: Home) -> str | None:
+    return _password_file(home).read_text(encoding="ascii") if _password_file(home).exists() else None
+
+
+class Sessions:
+    """Kept here and not only in the cookie, so that signing out, a new password and a restart each end one."""
+
+    def __init__(self, home: Home) -> None:
+        self._home, self._attempts = home, RateLimit(ATTEMPTS_A_MINUTE, "attempts to sign in")
+        self._open: dict[str, tuple[float, str]] = {}
+        self._hashing = threading.Lock()  # scrypt takes 32 MB a time
+
+    def sign_in(self, password: str) -> bool:
+        self._attempts.count(request.remote_addr or "")
+        with self._hashing:
+            if not (hashed := password_hash(self._home)) or not check_password_hash(hashed, _normal(password)):
+                _log.warning("A sign-in from %s failed", request.remote_addr)
+                return False
+        self.sign_out()
+        session["id"] = secrets.token_urlsafe()
+        self._open[session["id"]] = time.time() + SESSION_SECONDS, hashed
+        _log.info("Signed in from %s", request.remote_addr)
+        return True
+
+    def sign_out(self) -> None:
+        self._open.pop(session.get("id", ""), None)
+        session.clear()
+
+    def is_signed_in(self) -> bool:
+        until, hashed = self._open.get(session.get("id", ""), (0, ""))
+        return time.time() < until and hashed == password_hash(self._home)
+
+
+def form_token() -> str:
+    return str(session.setdefault("token", secrets.token_urlsafe()))
+
+
+def check_form() -> None:
+    """A program on another port of this host can set our cookie, so the browser's word on the origin counts too."""
+    expected, given = session.get("token", ""), request.form.get("token", "")
+    is_ours = request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
+    if not (is_ours and expected and secrets.compare_digest(expected.encode(), given.encode())):
+        raise Forbidden("This form has expired, or did not come from these pages. Load the page again.")
+
+
+def _normal(password: str) -> str:
+    """Keyboards differ in how they spell an accent."""
+    return unicodedata.normalize("NFKC", password)
+
+
+def _password_file(home: Home) -> Path:
+    return home.folder("server") / "password.hash"

@@ -1,0 +1,75 @@
+"""The server's certificate: one that is given, or one that it signs itself."""
+
+import datetime
+import ipaddress
+import os
+import ssl
+from collections.abc import Sequence
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID
+
+from phenotypes.errors import InputError
+from study_packages.files import write_file
+from study_packages.homes import Home
+from study_packages.signed_files import sha256
+
+PASSPHRASE_VARIABLE = "COORDINATOR_TLS_PASSPHRASE"
+_VALID = datetime.timedelta(days=825)  # the most that Apple's systems accept
+
+
+def tls_context(certificate: Path, key: Path | None) -> ssl.SSLContext:
+    for file in filter(None, (certificate, key)):
+        file.open("rb").close()  # OpenSSL would not say which one it cannot read
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    try:
+        # Without a password OpenSSL would prompt for one, terminal or not.
+        context.load_cert_chain(certificate, key, password=os.environ.get(PASSPHRASE_VARIABLE, ""))
+    except ssl.SSLError:
+        raise InputError(
+            f"{certificate} cannot be used for TLS. --tls-cert takes a PEM certificate with its chain, and --tls-key "
+            f"its PEM key. If the key has a passphrase, set {PASSPHRASE_VARIABLE} to it."
+        ) from None
+    return context
+
+
+def self_signed(home: Home, hosts: Sequence[str]) -> tuple[Path, Path]:
+    """A certificate and its key, which stay the same for these hosts until the certificate expires."""
+    hosts = sorted({host.lower() for host in hosts})
+    names, now = [_name(host) for host in hosts], datetime.datetime.now(datetime.UTC)
+    stem = home.folder("server") / f"tls-{sha256(' '.join(hosts).encode())[:8]}"
+    certificate_file, key_file = stem.with_suffix(".pem"), stem.with_suffix(".key")
+    is_there = certificate_file.exists() and key_file.exists()
+    if is_there and x509.load_pem_x509_certificate(certificate_file.read_bytes()).not_valid_after_utc > now:
+        return certificate_file, key_file
+    key = ec.generate_private_key(ec.SECP256R1())
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"Fieldtest {stem.name}")])
+    start = now - datetime.timedelta(days=1)  # for clocks that are behind
+    certificate = (
+        x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number(), start, start + _VALID)
+        .add_extension(x509.SubjectAlternativeName(names), critical=False)
+        # A site that trusts it does not thereby trust its key for any other host.
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key()), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    pem = serialization.Encoding.PEM
+    certificate_file.unlink(missing_ok=True)
+    write_file(key_file, key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()), True)
+    write_file(certificate_file, certificate.public_bytes(pem), private=True)
+    return certificate_file, key_file
+
+
+def _name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        if not host.isascii() or not host.replace(".", "").replace("-", "").isalnum():
+            raise InputError(f"--self-signed takes a host's name or address, without a port, not '{host}'.") from None
+        return x509.DNSName(host)

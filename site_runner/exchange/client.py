@@ -1,0 +1,159 @@
+"""Signed requests to one server. No message quotes a library's error, which could hold a proxy's password."""
+
+import json
+import random
+import ssl
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import TypeVar
+
+import requests
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from pydantic import BaseModel, ValidationError
+
+from site_runner.exchange.servers import Server
+from study_packages.errors import NetworkError
+from study_packages.files import MAX_FILE_BYTES
+from study_packages.signed_requests import HEADER, STUDIES, Offer, Offers, Receipt, sign_request
+
+Answer = TypeVar("Answer", bound=BaseModel)
+CONNECT_SECONDS, SILENCE_SECONDS, ANSWER_SECONDS = 15, 60, 600
+PAUSES = (1.0, 2.0, 4.0, 8.0)  # between attempts
+_LONGEST_PAUSE = 60
+_WORTH_REPEATING = (408, 429, 500, 502, 503, 504)
+
+
+class RefusedError(NetworkError):
+    """The server has answered, and will not do it."""
+
+
+class _PassingError(NetworkError):
+    def __init__(self, message: str, wait: float = 0) -> None:
+        super().__init__(message)
+        self.wait = wait
+
+
+class _Session(requests.Session):
+    def get_redirect_target(self, resp: requests.Response) -> None:
+        """No redirect is followed. With `allow_redirects` alone, requests would still read its body without limit."""
+
+
+@dataclass(frozen=True)
+class Client:
+    server: Server
+    key: Ed25519PrivateKey
+    warn: Callable[[str], None] = lambda _: None
+
+    def offers(self) -> list[Offer]:
+        return self._parsed(Offers, self._request("GET", STUDIES)).studies
+
+    def study(self, digest: str) -> bytes:
+        return self._request("GET", f"{STUDIES}/{digest}")
+
+    def report(self, digest: str) -> bytes:
+        return self._request("GET", f"{STUDIES}/{digest}/report")
+
+    def submit(self, study_digest: str, result: bytes) -> Receipt:
+        return self._parsed(Receipt, self._request("POST", f"{STUDIES}/{study_digest}/results", result))
+
+    def _parsed(self, kind: type[Answer], content: bytes) -> Answer:
+        try:
+            return kind.model_validate_json(content)
+        except ValidationError:
+            raise NetworkError(
+                f"{self.server.route.url} does not answer as Fieldtest does. Check the address."
+            ) from None
+
+    def _request(self, method: str, path: str, body: bytes = b"") -> bytes:
+        """Every request may be repeated without harm."""
+        pauses = list(PAUSES)
+        while True:
+            try:
+                return self._attempt(method, path, body)
+            except _PassingError as error:
+                if not pauses:
+                    raise NetworkError(
+                        f"{error} Gave up after {len(PAUSES) + 1} attempts. Check the address and this site's proxy, "
+                        "or hand the file over instead."
+                    ) from None
+                # Sites that failed together should not come back together.
+                pause = max(pauses.pop(0) * random.uniform(0.5, 1), min(error.wait, _LONGEST_PAUSE))
+                self.warn(f"{error} Trying again in {pause:.0f} s.")
+                time.sleep(pause)
+
+    def _attempt(self, method: str, path: str, body: bytes) -> bytes:
+        route = self.server.route
+        headers = {
+            HEADER: sign_request(self.key, self.server.coordinator, method, path, body),
+            "Content-Type": "application/octet-stream",
+            "Accept-Encoding": "identity",
+            "User-Agent": f"fieldtest/{version('fieldtest')}",
+        }
+        try:
+            with _Session() as session:
+                session.trust_env = route.url.startswith("https:")  # a proxy would take plain HTTP off this machine
+                session.auth = lambda request: request  # or a password from .netrc would be sent along
+                response = session.request(
+                    method,
+                    route.url + path,
+                    data=body,
+                    headers=headers,
+                    proxies={"https": route.proxy} if route.proxy else {},
+                    verify=route.ca_bundle or True,
+                    timeout=(CONNECT_SECONDS, SILENCE_SECONDS),
+                    stream=True,
+                )
+                with response:
+                    return self._accepted(response, self._content(response))
+        except (OSError, ValueError) as error:
+            raise self._failure(error) from None
+
+    def _content(self, response: requests.Response) -> bytes:
+        content, deadline = bytearray(), time.monotonic() + ANSWER_SECONDS
+        for chunk in response.iter_content(2**14):
+            content += chunk
+            if len(content) > MAX_FILE_BYTES or time.monotonic() > deadline:
+                raise NetworkError(
+                    f"The answer of {self.server.route.url} is over {MAX_FILE_BYTES // 2**20} MB, "
+                    f"or takes over {ANSWER_SECONDS} s."
+                )
+        return bytes(content)
+
+    def _accepted(self, response: requests.Response, content: bytes) -> bytes:
+        url, status = self.server.route.url, response.status_code
+        if 200 <= status < 300:
+            return content
+        if 300 <= status < 400:
+            raise RefusedError(f"{url} redirects elsewhere, and no redirect is followed. Ask for the right address.")
+        try:
+            reason = str(json.loads(content)["error"])[:2000]
+        except (ValueError, LookupError, TypeError, RecursionError):
+            reason = "It gave no reason, so the answer may be a proxy's or another program's."
+        message = f"{url} answered {status}. {reason}"
+        if status in _WORTH_REPEATING:
+            wait = response.headers.get("Retry-After", "")
+            raise _PassingError(message, float(wait) if wait.isdecimal() else 0)
+        raise RefusedError(message)
+
+    def _failure(self, error: Exception) -> NetworkError:
+        url, causes = self.server.route.url, _causes(error)
+        if unverified := [cause for cause in causes if isinstance(cause, ssl.SSLCertVerificationError)]:
+            return NetworkError(
+                f"The certificate of {url} is not trusted: {unverified[0].verify_message.rstrip('.')}. "
+                "If the hospital or the coordinator has its own authority, name its file with --ca-bundle."
+            )
+        if isinstance(error, requests.exceptions.ProxyError):
+            return _PassingError(f"The proxy cannot be reached, or does not let this site through to {url}.")
+        if isinstance(error, requests.Timeout) or any(isinstance(cause, TimeoutError) for cause in causes):
+            return _PassingError(f"{url} does not answer in time.")
+        if isinstance(error, requests.exceptions.SSLError) and not any(isinstance(c, ssl.SSLEOFError) for c in causes):
+            return NetworkError(f"TLS with {url} fails. Check that it serves HTTPS, and that the CA bundle is PEM.")
+        if isinstance(error, requests.ConnectionError | requests.exceptions.ChunkedEncodingError):
+            return _PassingError(f"{url} cannot be reached, or the connection broke.")
+        return NetworkError(f"No request to {url} can be made. Check the address, the proxy and the CA bundle's path.")
+
+
+def _causes(error: BaseException | None) -> list[BaseException]:
+    return [error, *_causes(error.__cause__ or error.__context__)] if error else []

@@ -1,0 +1,121 @@
+"""Where each coordinator's server is, and how this site reaches it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from urllib.parse import SplitResult, urlsplit
+
+from phenotypes.definition import Definition, unknown
+from phenotypes.errors import InputError
+from study_packages.errors import TrustError
+from study_packages.files import json_bytes, write_file
+from study_packages.homes import Home
+from study_packages.identities import Identity
+from study_packages.signed_requests import is_loopback
+
+
+class Route(Definition):
+    url: str
+    ca_bundle: str | None = None
+    proxy: str | None = None
+
+
+class _Routes(Definition):
+    format: Literal[1]
+    servers: dict[str, Route]  # by coordinator
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the analyst has said of the server. The rest is as it was the last time."""
+
+    url: str | None = None
+    coordinator: str | None = None
+    ca_bundle: Path | None = None
+    proxy: str | None = None
+
+
+@dataclass(frozen=True)
+class Server:
+    coordinator: Identity
+    route: Route
+
+
+def find_server(home: Home, wishes: Wishes, among: Collection[str] | None = None) -> Server:
+    """`among` names the coordinators that it may be. A server is never asked whose it is: it could name another."""
+    current = {key.identity.name: key.identity for key in home.known_keys() if key.standing == "current"}
+    routes = {name: route for name, route in _routes(home).items() if name in current}
+    url = checked_url(wishes.url) if wishes.url else None
+    name = _chosen([name for name in current if among is None or name in among], routes, url, wishes.coordinator)
+    if not url and name not in routes:
+        raise InputError(f"This site has no address for {name}. Give it with --server URL, and it is remembered.")
+    if wishes.ca_bundle and not wishes.ca_bundle.exists():
+        raise InputError(f"There is no CA bundle at {wishes.ca_bundle}.")
+    url = url or checked_url(routes[name].url)
+    last = routes[name] if name in routes and routes[name].url == url else Route(url=url)
+    ca_bundle = str(wishes.ca_bundle.absolute()) if wishes.ca_bundle else last.ca_bundle
+    proxy = _checked_proxy(wishes.proxy) if wishes.proxy else last.proxy
+    return Server(current[name], Route(url=url, ca_bundle=ca_bundle, proxy=proxy))
+
+
+def remember_server(home: Home, server: Server) -> None:
+    with home.locked():
+        routes = _Routes(format=1, servers=_routes(home) | {server.coordinator.name: server.route})
+        write_file(_file(home), json_bytes(routes.to_written()), private=True)
+
+
+def checked_url(url: str) -> str:
+    parts = _split(url)
+    if not parts or parts.query or parts.fragment or "@" in parts.netloc:
+        # It is not quoted, since it may hold a password.
+        raise InputError("--server takes an address such as https://fieldtest.example.org, with no password or query.")
+    if parts.scheme == "http" and not is_loopback(parts.hostname or ""):
+        raise InputError(f"{url} is plain HTTP, which is for loopback only. Ask the coordinator for an https address.")
+    return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
+
+
+def _checked_proxy(url: str) -> str:
+    if not (parts := _split(url)) or "@" in parts.netloc:
+        raise InputError(
+            "--proxy takes an address such as http://proxy.example.org:3128. Give one with a password in HTTPS_PROXY."
+        )
+    return url.strip()
+
+
+def _split(url: str) -> SplitResult | None:
+    try:
+        parts = urlsplit(url.strip())
+        # Parsers disagree on which host an address with a backslash names.
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and "\\" not in url
+    except ValueError:
+        return None
+    return parts if sound else None
+
+
+def _chosen(names: list[str], routes: dict[str, Route], url: str | None, wanted: str | None) -> str:
+    if not names:
+        raise TrustError("This site trusts no current key of such a coordinator. See `site-runner coordinators`.")
+    if wanted:
+        if named := [name for name in names if name.casefold() == wanted.casefold()]:
+            return named[0]
+        raise InputError(unknown("coordinator", wanted, names))
+    if owners := [name for name, route in routes.items() if route.url == url]:
+        if not set(owners) & set(names):
+            raise TrustError(f"{url} is the server of {owners[0]}, but the study is from {' or '.join(names)}.")
+        names = [name for name in names if name in owners]
+    elif not url:
+        names = [name for name in names if name in routes] or names
+    if len(names) > 1:
+        raise InputError(
+            f"Say whose server it is with --coordinator NAME. The choices are: {', '.join(sorted(names))}."
+        )
+    return names[0]
+
+
+def _routes(home: Home) -> dict[str, Route]:
+    return home.read(_file(home)).validated(_Routes).servers if _file(home).exists() else {}
+
+
+def _file(home: Home) -> Path:
+    return home.path / "servers.json"
