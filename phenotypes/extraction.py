@@ -7,12 +7,13 @@ import numpy as np
 
 from phenotypes.cohorts import Definitions
 from phenotypes.data_faults import fault_notes, faults_query
-from phenotypes.databases.base import Columns, Database
+from phenotypes.databases.base import Answer, Columns, Database
 from phenotypes.local_data import LocalData, MappedKind
 from phenotypes.populations import Population
 from phenotypes.predictors import CohortPredictor, EventPredictor, Family, PersonPredictor, Predictor, ValuePredictor
 from phenotypes.rows import Column, DenseColumn, Entries, PredictorValues, Rows, SparseColumn
-from phenotypes.series import Moments, Series, ValueColumn
+from phenotypes.series import Moments
+from phenotypes.series_reading import value_columns
 from phenotypes.sql.cohorts import CohortCompiler
 from phenotypes.sql.expressions import Query
 from phenotypes.sql.index_rows import IndexRows
@@ -102,17 +103,17 @@ class Extraction:
                 progress(next(done), total, stage.purpose)
                 database.run(stage)
             progress(next(done), total, "Computing predictors")
-            fetched = database.fetch_each([*self._patient_queries(), *further])
-            index = next(fetched)
+            fetched = database.answers([*self._patient_queries(), *further])
+            index = next(fetched).whole()
             moments = _moments(index)
             columns = dict(self._columns(index, moments, fetched))
             rows = {}
             for population in self._populations:
                 progress(next(done), total, f"Following {population.target} for {population.outcome}")
                 traits = {trait: index[trait] for trait in self._traits}
-                rows[population] = _rows(population, next(fetched), moments, columns, traits)
-            candidates = {name: next(fetched) for name in self._families}
-            faults, *answers = fetched
+                rows[population] = _rows(population, next(fetched).whole(), moments, columns, traits)
+            candidates = {name: next(fetched).whole() for name in self._families}
+            faults, *answers = (answer.whole() for answer in fetched)
             vocabulary = self._vocabulary.run(database)
         kinds = list(self._local.mapped_kinds({name for names in self.plan.reads().values() for name in names}))
         mapped = {concept for kind in kinds for pair in self._local.concept_map[kind].items() for concept in pair}
@@ -122,12 +123,12 @@ class Extraction:
             asked, vocabulary, sorted(self.plan.stood_in), kinds, touched, fault_notes(faults), candidates, answers
         )
 
-    def _columns(self, index: Columns, moments: Moments, fetched: Iterator[Columns]) -> Iterator[tuple[str, Column]]:
+    def _columns(self, index: Columns, moments: Moments, fetched: Iterator[Answer]) -> Iterator[tuple[str, Column]]:
         for tag, (name, item) in enumerate(self._of_person.items()):
             values = index[f"p{tag}"]
             yield name, DenseColumn(np.where(values < 0, np.nan, values) if item.person == "age_months" else values)
         for _, tags in self._events:
-            found = next(fetched)
+            found = next(fetched).whole()
             order = np.argsort(found["cell"]) if "events" in found else None
             cells = np.sort(found["cell"]) if order is None else found["cell"][order]
             row_ids = cells.astype(np.uint32)  # the part below the tag
@@ -137,14 +138,9 @@ class Extraction:
                     found["events"][order[own]] if order is not None and self._of_events[name].take == "count" else 1
                 )
                 yield name, SparseColumn(len(moments.time), row_ids[own], counts)
-        for _, names in self._values:
-            found, series = next(fetched), dict[str, Series]()
-            for name in names:
-                predictor = self._of_values[name]
-                reading = repr((predictor.conversions(), predictor.plausible, predictor.results))
-                if reading not in series:
-                    series[reading] = Series(found, moments, predictor)
-                yield name, ValueColumn(series[reading], predictor)
+        for _, tags in self._values:
+            predictors = {name: (tag, self._of_values[name]) for name, tag in tags.items()}
+            yield from value_columns(next(fetched).parts, moments, predictors).items()
 
 
 def _of_rows(population: Population) -> Population:

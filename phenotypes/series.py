@@ -1,4 +1,4 @@
-"""Values over time: converted to the study's unit, and then taken from each index row's window by binary search."""
+"""Values over time, taken from each index row's window by binary search."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from phenotypes.databases.base import Columns
 from phenotypes.predictors import ValuePredictor
 from phenotypes.windows import DAY, HOUR
 
@@ -15,13 +14,12 @@ Wholes = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Discard = Literal["unconvertible", "implausible"]
-_LARGEST_VALUE = 1e12  # beyond it a value is implausible whatever it measures, and products of it could overflow
 _FURTHEST = 2**34  # seconds from 1970: the years 1425 to 2514
 _WINDOWS_KEPT = 3
 _REDUCTIONS = {"min": np.minimum, "max": np.maximum, "mean": np.add}
 
 
-def _place(person: Wholes, time: Wholes) -> Wholes:
+def place(person: Wholes, time: Wholes) -> Wholes:
     """On one line, on which each person has a stretch of equal length."""
     return person * (2 * _FURTHEST + 1) + np.clip(time, -_FURTHEST, _FURTHEST)
 
@@ -52,7 +50,7 @@ class Selection:
             self._windows = dict(list(self._windows.items())[1 - _WINDOWS_KEPT :])
             person, time = moments.person[self.rows], moments.time[self.rows]
             first, last = _bounds(time, predictor)
-            self._windows[key] = _place(person, first), _place(person, last)
+            self._windows[key] = place(person, first), place(person, last)
         return self._windows[key]
 
 
@@ -69,17 +67,14 @@ def _bounds(time: Wholes, predictor: ValuePredictor) -> tuple[Wholes, Wholes]:
     return first, last
 
 
+@dataclass(frozen=True)
 class Series:
-    """The records of one kind, by their places."""
+    """The records of one kind, in order. One more, which lies in nobody's window, stands for none at both ends."""
 
-    def __init__(self, found: Columns, moments: Moments, predictor: ValuePredictor) -> None:
-        places = _place(moments.person[found["first_row"]], found["start_time"])
-        values, discarded = _read(found, predictor)
-        usable = ~np.logical_or.reduce([np.zeros(len(places), dtype=bool), *discarded.values()])
-        self.moments, self.discarded = moments, {kind: places[flags] for kind, flags in discarded.items()}
-        # One more record, which lies in nobody's window, stands for none at both ends.
-        self.places: Wholes = np.append(places[usable], np.iinfo(np.int64).max)
-        self.values: Floats = np.append(values[usable], np.nan)
+    moments: Moments
+    places: Wholes
+    values: Floats
+    discarded: dict[Discard, Wholes]  # the places of those that cannot be used
 
 
 @dataclass(frozen=True)
@@ -119,23 +114,3 @@ def _nearest(places: Wholes, first: Wholes, last: Wholes, from_first: bool = Fal
     own = places[found]
     found[(own < first) | (own > last)] = -1
     return found
-
-
-def _read(found: Columns, predictor: ValuePredictor) -> tuple[Floats, dict[Discard, Flags]]:
-    if not predictor.reads_values:
-        return found["start_time"].astype(np.float64), {}
-    values = np.full(len(found["start_time"]), np.nan)
-    if predictor.results:
-        for concept, number in predictor.results.items():
-            values[found["result"] == concept] = number
-        return values, {"unconvertible": np.isnan(values)}
-    raw = np.clip(found["value"], -1e100, 1e100)
-    for unit, conversion in predictor.conversions().items():
-        own = found["unit"] == unit
-        if (conversion.times, conversion.plus) == (1, 0):
-            values[own] = raw[own]
-        else:
-            # 100.4 degrees Fahrenheit must be 38 exactly, or it would fall in another band of a score.
-            values[own] = (raw[own] * conversion.times + conversion.plus).round(9)
-    low, high = np.clip(predictor.plausible or (-np.inf, np.inf), -_LARGEST_VALUE, _LARGEST_VALUE)
-    return values, {"unconvertible": np.isnan(values), "implausible": (values < low) | (values > high)}

@@ -1,10 +1,13 @@
 """What every back end does, and the checks that they share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 from pydantic import Field
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
 Columns = dict[str, NDArray[Any]]
 StoredColumns = dict[str, tuple[str, str]]  # by CDM name: the name and type under which it is stored
+ROWS_IN_A_PART = 500_000
 VOCABULARY_TABLES = ("concept", "concept_ancestor", "concept_relationship", "vocabulary")
 
 
@@ -32,6 +36,18 @@ class Access(Definition):
     threads: Annotated[int, Field(ge=1, le=4096)] | None = None
     memory_gb: Annotated[float, Field(ge=0.05, le=100_000)] | None = None
     statement_seconds: Annotated[float, Field(ge=0.001, le=2_000_000)] | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A query's rows, to be taken either way. In parts, a back end need not hold them all at once."""
+
+    whole: Callable[[], Columns]
+    parts: Iterator[Columns]
+
+
+def columns_of(rows: "pyarrow.Table | pyarrow.RecordBatch") -> Columns:
+    return {name: np.asarray(rows[name]) for name in rows.column_names}
 
 
 class Database(ABC):
@@ -79,12 +95,13 @@ class Database(ABC):
             )
 
     def fetch(self, query: Query) -> Columns:
-        [columns] = self.fetch_each([query])
-        return columns
+        [answer] = self.answers([query])
+        return answer.whole()
 
-    def fetch_each(self, queries: Sequence[Query]) -> Iterator[Columns]:
+    def answers(self, queries: Sequence[Query]) -> Iterator[Answer]:
+        """Each is to be read before the next is asked for."""
         for table in self.fetch_tables(queries):
-            yield {name: table[name].to_numpy() for name in table.column_names}
+            yield Answer(partial(columns_of, table), map(columns_of, table.to_batches(ROWS_IN_A_PART)))
 
     @abstractmethod
     def run(self, stage: Stage) -> None:

@@ -5,12 +5,22 @@ import tempfile
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from phenotypes.databases.base import Access, Columns, Database, StoredColumns, too_slow
+from phenotypes.databases.base import (
+    ROWS_IN_A_PART,
+    Access,
+    Answer,
+    Columns,
+    Database,
+    StoredColumns,
+    columns_of,
+    too_slow,
+)
 from phenotypes.databases.conversions import EXPECTED, SQL_TYPES, UNREADABLE, conversion, converted
 from phenotypes.databases.dialect import statement
 from phenotypes.databases.sources import Attached, Folder, Source
@@ -79,11 +89,17 @@ class DuckDb(Database):
         text, parameters = statement(stage.query)
         self._create("TABLE", stage.name, text, stage.purpose, parameters)
 
-    def fetch_each(self, queries: Sequence[Query]) -> Iterator[Columns]:
-        for text, parameters in map(statement, queries):
-            with self._explained("Fetching rows"):
-                columns = dict(self._connection.execute(text, parameters).fetchnumpy())
-            yield columns
+    def answers(self, queries: Sequence[Query]) -> Iterator[Answer]:
+        return (Answer(partial(self._whole, query), self._parts(query)) for query in queries)
+
+    def _whole(self, query: Query) -> Columns:
+        with self._explained("Fetching rows"):
+            return dict(self._connection.execute(*statement(query)).fetchnumpy())
+
+    def _parts(self, query: Query) -> Iterator[Columns]:
+        text, parameters = statement(query)
+        with self._explained("Fetching rows"):
+            yield from map(columns_of, self._connection.sql(text, params=parameters).to_arrow_reader(ROWS_IN_A_PART))
 
     def fetch_tables(self, queries: Sequence[Query]) -> Iterator["pyarrow.Table"]:
         for text, parameters in map(statement, queries):
@@ -136,13 +152,13 @@ class DuckDb(Database):
             timer.start()
         try:
             yield
-        except duckdb.Error as error:
+        except (duckdb.Error, OSError) as error:  # Arrow passes on only the text of DuckDB's errors
             raise DatabaseError(self._explain(error, place)) from None
         finally:
             if timer:
                 timer.cancel()
 
-    def _explain(self, error: duckdb.Error, place: str) -> str:
+    def _explain(self, error: Exception, place: str) -> str:
         if unreadable := UNREADABLE.search(str(error).splitlines()[0]):
             table, column = unreadable.groups()
             source, stored = self._found[table]
@@ -153,8 +169,8 @@ class DuckDb(Database):
         if line := re.search(r"CSV Error on Line: (\d+)", str(error)):
             cause = next((text for sign, text in _CSV_FAULTS.items() if sign in str(error)), "the row cannot be read")
             return f"{place}, line {line[1]}: {cause}."
-        if isinstance(error, duckdb.InterruptException) and self._access.statement_seconds:
+        if str(error).startswith("INTERRUPT Error") and self._access.statement_seconds:
             return too_slow(place, self._access)
-        if isinstance(error, duckdb.OutOfMemoryException):
+        if str(error).startswith("Out of Memory Error"):
             return f"{place}: there is not enough memory, or disk to spill to."
         return f"{place}: DuckDB failed with {type(error).__name__}. Check that the files are whole and readable."

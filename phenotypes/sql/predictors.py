@@ -134,7 +134,11 @@ def _kind_of(predictor: EventPredictor) -> tuple[Records | str, str | None]:
     if isinstance(predictor, CohortPredictor):
         return predictor.cohort, None
     assert isinstance(predictor, RecordPredictor)
-    records = predictor.records()
+    return without_set(predictor.records())
+
+
+def without_set(records: Records) -> tuple[Records, str | None]:
+    """With the concept set apart, if records of several sets can be read in one pass."""
     if records.first or records.where is not None or not records.concepts or DOMAINS[records.domain].read_in_place:
         return records, None
     return records.model_copy(update={"concepts": None}), records.concepts

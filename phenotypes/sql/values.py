@@ -1,5 +1,5 @@
 """Compiles the reading of values. A join of every row with every value in its window would grow as their product,
-so the values in reach of a person's rows come back once, in order, and `phenotypes.series` finds each window in them.
+so the values in reach of a person's rows come back once, and `phenotypes.series` finds each window in them.
 """
 
 from collections.abc import Iterator, Mapping
@@ -12,25 +12,36 @@ from phenotypes.predictors import ValuePredictor
 from phenotypes.sql.cohorts import CohortCompiler
 from phenotypes.sql.expressions import Query, whole
 from phenotypes.sql.index_rows import IndexRows
+from phenotypes.sql.predictors import without_set
 
 _SELECTED = Domain("", "", "record_id", "start_date")  # records, under the names that they are selected as
 
 
 def value_queries(
     compiler: CohortCompiler, index: IndexRows, predictors: Mapping[str, ValuePredictor]
-) -> Iterator[tuple[Query, list[str]]]:
-    """Queries of (first_row, start_time) and of a value with its unit or a coded result, each with its predictors."""
-    by_records: dict[tuple[Records, tuple[str, ...]], list[str]] = {}
+) -> Iterator[tuple[Query, dict[str, int]]]:
+    """Queries of records, with their values and units or coded results, each with the tags of its predictors."""
+    by_kind: dict[tuple[Records, tuple[str, ...], bool], dict[str, str | None]] = {}
     for name, item in predictors.items():
         read: tuple[str, ...] = ("result",) if item.results else ("value", "unit") if item.reads_values else ()
-        by_records.setdefault((item.records(), read), []).append(name)
-    for (kind, read), names in by_records.items():
-        near, names_read = index.near(predictors[name] for name in names), ["start_time", "record_id", *read]
-        records = compiler.judge.select(kind, ["person_id", "start_date", *names_read], near).subquery()
+        kind, concept_set = without_set(item.records())
+        by_kind.setdefault((kind, read, concept_set is not None), {})[name] = concept_set
+    for (kind, read, by_set), sets in by_kind.items():
+        near = index.near(predictors[name] for name in sets)
+        names = ["person_id", "start_date", "start_time", "record_id", *read]
+        if by_set:
+            listed = [name for name in sets.values() if name]
+            records = compiler.judge.reader.select(kind, [*names, "set_id"], listed, near).subquery()
+        else:
+            records = compiler.judge.select(kind, names, near).add_columns(whole(0).label("set_id")).subquery()
         record, spans = records.c, near.spans
         conditions = [near.reach.may_hold(_SELECTED, records, spans), record.start_date.is_not(None)]
         if read:
             conditions.append(record.result != whole(0) if "result" in read else record.value.is_not(None))
-        values = [sa.func.coalesce(record.unit, whole(0)).label(key) if key == "unit" else record[key] for key in read]
-        found = sa.select(spans.c.first_row, record.start_time, *values).join_from(spans, records, sa.and_(*conditions))
-        yield found.order_by(spans.c.first_row, record.start_time, record.record_id, *values), names
+        values = [
+            sa.func.coalesce(record[key], whole(0)).label(key) if key in ("unit", "record_id") else record[key]
+            for key in ("record_id", *read)
+        ]
+        found = sa.select(record.set_id.label("tag"), spans.c.first_row, record.start_time, *values)
+        tags = {name: compiler.members.id_of(own) if own else 0 for name, own in sets.items()}
+        yield found.join_from(spans, records, sa.and_(*conditions)), tags
