@@ -107,7 +107,7 @@ def inspect(
     home = SiteHome()
     seen, min_cell = SeenStudies(home), home.settings().min_cell
     package = seen.open(package_file)
-    earlier = seen.open(since) if since else seen.before(package)
+    earlier = seen.open(since) if since else seen.before(package, tell)
     say(sheets.approval_text(package, min_cell, earlier))
     if sql:
         say(f"\nSQL\n\n{sheets.sql_text(package, home.settings())}")

@@ -1,13 +1,16 @@
 """Every study that this site has verified. Versions are compared within one coordinator's studies of one name."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
 from phenotypes.definition import Definition
-from study_packages.files import json_bytes, read_bytes, write_file
+from phenotypes.errors import FieldtestError
+from study_packages.files import json_bytes, read_bytes, write_file, write_if_other
 from study_packages.homes import Home
 from study_packages.packages import Package, open_package, unpack, version_order
+from study_packages.terminal import explain
 
 
 class _Seen(Definition):
@@ -37,7 +40,7 @@ class SeenStudies:
     def remember(self, package: Package, data: bytes) -> None:
         study, signer = package.study, package.signer
         copy = self._file(package.digest, signer.key_id)
-        write_file(copy, data, private=True)
+        write_if_other(copy, data, private=True)
         if not (note := copy.with_suffix(".json")).exists():
             seen = _Seen(
                 format=1,
@@ -59,11 +62,15 @@ class SeenStudies:
             f"This is {study.name} {study.version}, but this site has seen {newest.version} from {newest.coordinator}."
         )
 
-    def before(self, package: Package) -> Package | None:
+    def before(self, package: Package, warn: Callable[[str], None]) -> Package | None:
         """The version that it follows, or an earlier study that had the same version number."""
         versions = self._versions(package)
         position = [seen.digest for seen in versions].index(package.digest)
-        return self._package(versions[position - 1]) if position else None
+        try:
+            return self._package(versions[position - 1]) if position else None
+        except (FieldtestError, OSError) as error:
+            warn(f"What has changed cannot be shown, since the version before does not open. {explain(error)}")
+            return None
 
     def with_digest(self, digest: str) -> list[Package]:
         """Several coordinators may have signed the same study."""

@@ -47,6 +47,17 @@ def write_file(path: Path, content: bytes | str, private: bool = False) -> None:
         stream.write(content.encode() if isinstance(content, str) else content)
 
 
+def holds(path: Path, content: bytes) -> bool:
+    return path.exists() and path.read_bytes() == content
+
+
+def write_if_other(path: Path, content: bytes, private: bool = False) -> bool:
+    """Whether it had to be written. Windows cannot replace a file that another program has open."""
+    if is_other := not holds(path, content):
+        write_file(path, content, private)
+    return is_other
+
+
 def write_durably(path: Path, content: bytes) -> None:
     """A private file whose name, too, is on disk when this returns, so that it survives a power cut."""
     write_file(path, content, private=True)

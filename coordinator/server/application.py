@@ -1,6 +1,7 @@
 """The WSGI application: the sites' requests, the pages, and the rules that hold for both."""
 
 import logging
+import mimetypes
 import secrets
 
 from flask import Flask, Response, jsonify, make_response, request
@@ -25,6 +26,7 @@ _log = logging.getLogger(__name__)
 
 
 def application(store: Store, reports: Reports, is_https: bool) -> Flask:
+    mimetypes.add_type("text/javascript", ".js")  # Windows's registry may say text/plain, which no browser runs
     app = Flask(__name__)
     app.config.update(
         SECRET_KEY=secrets.token_bytes(32),

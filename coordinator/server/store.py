@@ -19,7 +19,7 @@ from pathlib import Path
 
 from phenotypes.errors import FieldtestError, InputError
 from study_packages.errors import TrustError, UnknownSignerError
-from study_packages.files import read_bytes, write_durably
+from study_packages.files import holds, read_bytes, write_durably
 from study_packages.homes import Home
 from study_packages.identities import Identity
 from study_packages.key_rings import KnownKey
@@ -183,7 +183,7 @@ class Store:
 
 def _put(file: Path, data: bytes) -> bool:
     """Whether it was missing. A name stands for one content, so other bytes under it are damage, and are mended."""
-    if is_missing := not file.exists() or file.read_bytes() != data:
+    if is_missing := not holds(file, data):
         write_durably(file, data)
     return is_missing
 

@@ -9,7 +9,7 @@ from site_runner.exchange.client import Client, RefusedError
 from site_runner.exchange.servers import Wishes, find_server, remember_server
 from site_runner.seen_studies import SeenStudies
 from study_packages.errors import NetworkError, TrustError
-from study_packages.files import safe_file_name, write_file
+from study_packages.files import safe_file_name, write_file, write_if_other
 from study_packages.homes import Home
 from study_packages.packages import Package, unpack, version_order
 from study_packages.signed_requests import Offer
@@ -56,8 +56,7 @@ def fetch(
         # The digest tells apart names that differ only in case, and two coordinators' studies of one name.
         stem = f"{safe_file_name(offer.name)}-{offer.version}-{offer.digest[:8]}"
         file, report_file = out / f"{stem}.study", out / f"{stem}.report.html" if wants_report else None
-        if is_new := not file.exists() or file.read_bytes() != data:
-            write_file(file, data)
+        is_new = write_if_other(file, data)
         if report_file:
             write_file(report_file, client.report(offer.digest))
         yield Fetched(package, file, is_new, offer.report_is_shared, report_file)

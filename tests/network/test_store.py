@@ -7,8 +7,10 @@ import pytest
 from coordinator.report import writing
 from coordinator.server import store as store_module
 from coordinator.server.building import build_report
+from coordinator.server.reports import reports_folder
 from coordinator.server.store import Store
 from phenotypes.errors import FieldtestError
+from study_packages.files import write_file
 from study_packages.homes import Home
 from study_packages.signed_requests import STUDIES
 from tests.site_runner.test_develop import clinic_with_drugs, recipe_study
@@ -126,3 +128,11 @@ def test_trained_models_are_offered_for_adoption(served, signed_in, tmp_path):
     link = page.split('">number 1')[0].rpartition('"')[2]
     assert "coordinator adopt" in page
     assert signed_in.get(link).content == (site.out / "Developer.result").read_bytes()
+
+
+def test_a_report_that_cannot_be_built_leaves_the_page_and_the_results(served, site, signed_in):
+    study = served.publish(named("unbuilt"))
+    write_file(reports_folder(Store(served.home), study.package), "a file where its folder should be")
+    assert site.send(study).status_code == 201
+    page = signed_in.built(study)
+    assert ("cannot be built" in page, "File exists" in page, ">number 1" in page) == (True, True, True)

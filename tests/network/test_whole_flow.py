@@ -48,6 +48,7 @@ def test_the_pooled_report_changes_as_three_sites_return_results(coordinator, tm
         expect(page.locator("main")).to_contain_text("coordinator set-password")
         served.set_password().ok()
         page.reload()
+        expect(page.locator("input:visible")).to_have_count(1)
         page.get_by_label("Password").fill(PASSWORD)
         page.get_by_role("button", name="Sign in").click()
         page.get_by_role("link", name="clinic").click()

@@ -1,6 +1,13 @@
-import pytest
+import json
+import re
 
-from tests.support.clinic import busy_clinic
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from site_runner.study_changes import changes
+from study_packages.study import Study
+from tests.support.clinic import busy_clinic, plain
 from tests.support.exchange import named
 from tests.support.parties import Coordinator
 
@@ -51,3 +58,14 @@ def test_inspect_shows_what_changed(coordinator, site, tmp_path):
     assert "was 0.03, now 0.04" in (tmp_path / "sheet.html").read_text()
     assert "was 0.04, now 0.03" in site("inspect", old, "--since", new).ok().out
     assert "- Nothing." in site("inspect", old, "--since", old).ok().out
+    next(file for file in site.home.glob("studies/*.study") if file.read_bytes() == old.read_bytes()).unlink()
+    assert "cannot be shown" in site("inspect", new).ok().err
+
+
+@settings(max_examples=25)
+@given(*[st.sets(st.integers(1, 12), min_size=5)] * 2)
+def test_of_a_long_list_exactly_the_gains_and_losses_are_shown(old, new):
+    studies = (named("clinic").replace("include: [3]", f"include: {sorted(concepts)}") for concepts in (old, new))
+    shown = " ".join(line.text for line in changes(*(Study.model_validate(plain(text)) for text in studies)))
+    found = {verb: set(json.loads(items)) for verb, items in re.findall(r"(added|removed) (\[.*?\])", shown)}
+    assert (found.get("added", set()), found.get("removed", set()), bool(shown)) == (new - old, old - new, old != new)
