@@ -16,7 +16,7 @@ from study_packages.study_models import Model, StudyRecipe
 
 def adopt(home: Home, package_file: Path, result_file: Path, out: Path) -> tuple[Path, list[str]]:
     """The new study.yaml, and a sentence on each recipe."""
-    package = open_package(package_file, [home.identity()])
+    package = open_package(package_file, home.own_keys())
     result = open_result(result_file, package, home.trusted()).result
     if not package.study.recipes:
         raise InputError(f"{package_file} holds no recipe, so there is no model to adopt. Use `coordinator report`.")

@@ -6,7 +6,7 @@ import numpy as np
 
 from models import calibration
 from models.metrics import Estimate
-from models.samples import Sample, Wholes
+from models.samples import Positions, Sample, Wholes, chunks
 from models.scoring import Floats
 
 # Rows of nearly the same log odds and value are fitted as one, at their means. That moves an estimate by about 1e-5.
@@ -32,43 +32,55 @@ class Associations:
         self._slot[rows.position] = 2 * of_level[rows.level] + rows.outcome
         self._totals = np.bincount(self._slot, minlength=2 * len(self._sums))
         if repeats := sample.repeats:
-            self._among_repeats = np.full(len(self._slot), -1, dtype=np.int32)
-            self._among_repeats[repeats.position] = np.arange(len(repeats.position))
-            self._repeated_bins = of_level[repeats.level]
+            # In their order before sorting, the holders among them are found without jumping about.
+            person = np.full(len(self._slot), -1, dtype=np.int32)
+            person[repeats.position] = repeats.person
+            self._repeated = person >= 0
+            self._repeats = replace(repeats, person=person[self._repeated], outcome=self._slot[self._repeated] & 1 == 1)
 
     def of(self, holders: Wholes, values: Floats) -> Estimate | None:
         """The g of logit P = a + log odds + g predictor, for a predictor that is 0 but in these rows."""
-        slot, offsets, bins = self._slot[holders].astype(np.int64), self._offset[holders], len(self._sums)
-        cell = _cells(slot >> 1, values, bins)
-        own = np.bincount(2 * cell + (slot & 1), minlength=2 * (int(cell.max(initial=0)) + 1))
+        slot, bins = self._slot[holders], len(self._sums)
         # The first cells are the bins, with the rows that do not hold the predictor.
-        counts = np.append(self._totals - np.bincount(slot, minlength=2 * bins), own)
-        sizes, size = np.maximum(counts[::2] + counts[1::2], 1), len(own) // 2
-        predictor = np.append(np.zeros(bins), np.bincount(cell, values, size)) / sizes
-        offset = np.append(self._sums - np.bincount(slot >> 1, offsets, bins), np.bincount(cell, offsets, size)) / sizes
-        repeats = self._sample.repeats
-        if repeats:
-            level, among = self._repeated_bins.copy(), self._among_repeats[holders]
-            repeated = among >= 0
-            level[among[repeated]] = bins + cell[repeated]
-            repeats = replace(repeats, level=level)
-        cells = replace(self._sample, case_rows=counts[1::2], non_case_rows=counts[::2], rows=None)
-        fit = calibration.line_on(cells, predictor, offset, repeats)
+        cell = bins + _cells(slot >> 1, values, bins)
+        size = int(cell.max(initial=bins)) + 1
+        counts, predictor, offset = np.zeros(2 * size, dtype=np.int64), np.zeros(size), np.zeros(size)
+        counts[: 2 * bins], offset[:bins] = self._totals, self._sums
+        for own in chunks(len(holders)):
+            slots, cells, offsets = slot[own].astype(np.int64), cell[own].astype(np.int64), self._offset[holders[own]]
+            counts[: 2 * bins] -= np.bincount(slots, minlength=2 * bins)
+            offset[:bins] -= np.bincount(slots >> 1, offsets, bins)
+            np.add.at(counts, 2 * cells + (slots & 1), 1)
+            np.add.at(predictor, cells, values[own])
+            np.add.at(offset, cells, offsets)
+        repeats, sizes = None, np.maximum(counts[::2] + counts[1::2], 1)
+        if self._sample.repeats:
+            level = (self._slot >> 1).astype(np.int32)
+            level[holders] = cell
+            repeats = replace(self._repeats, level=level[self._repeated])
+        table = replace(self._sample, case_rows=counts[1::2], non_case_rows=counts[::2], rows=None)
+        fit = calibration.line_on(table, predictor / sizes, offset / sizes, repeats)
         return fit.estimate(0, 1) if fit else None
 
 
-def _cells(bin_of_row: Wholes, values: Floats, bins: int) -> Wholes:
+def _cells(bin_of_row: Positions, values: Floats, bins: int) -> Positions:
     """Rows share one if they have the same bin, and the same whole value or, where they are many, nearly the same."""
     lowest, highest = (values.min(), values.max()) if len(values) else (0, 0)
     if lowest == highest:
         return bin_of_row
-    if highest - lowest < _STEPS and (values == np.floor(values)).all():
-        steps = (values - lowest).astype(np.int64)
+    keys = np.empty(len(values), dtype=np.int32)
+    if highest - lowest < _STEPS and all((values[own] == np.floor(values[own])).all() for own in chunks(len(values))):
+        keys[:] = values - lowest
     elif len(values) > _ROWS_WORTH_STEPS:
         # Steps widen away from the middle, so that a few far values leave the others their share of them.
-        stretched = np.arcsinh((values - values.mean()) / values.std())
-        steps = ((stretched - stretched.min()) * (_STEPS / np.ptp(stretched))).astype(np.int64)
+        middle, spread = values.mean(), values.std()
+        first, last = np.arcsinh((np.array([lowest, highest]) - middle) / spread)
+        for own in chunks(len(values)):
+            keys[own] = (np.arcsinh((values[own] - middle) / spread) - first) * (_STEPS / (last - first))
     else:
         return np.arange(len(values))
-    keys = steps * bins + bin_of_row
-    return np.asarray(np.cumsum(np.bincount(keys) > 0)[keys] - 1)
+    keys *= bins
+    keys += bin_of_row
+    used = np.zeros(int(keys.max()) + 1, dtype=bool)
+    used[keys] = True
+    return np.asarray(np.cumsum(used, dtype=np.int32)[keys] - 1)

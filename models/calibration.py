@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from models.metrics import Estimate
-from models.samples import Repeats, Sample
+from models.samples import Repeats, Sample, chunks
 from models.scoring import Floats, expit, logit
 
 _CLIP = 1e-8
@@ -76,15 +76,18 @@ def _newton(
     cases: Floats, rows: Floats, design: Floats, offset: Floats, start: Floats
 ) -> tuple[Floats, Floats, Floats] | None:
     """The coefficients, their covariance and the fitted risks."""
-    coefficients, observed = start, design @ cases
+    coefficients, observed, fitted = start, design @ cases, np.empty(len(rows))
     for _ in range(_MOST_STEPS):
-        fitted = expit(coefficients @ design + offset)
-        expected = rows * fitted
+        score, information = observed.copy(), np.zeros((len(design), len(design)))
+        for own in chunks(len(rows)):
+            fitted[own] = expit(coefficients @ design[:, own] + offset[own])
+            expected = rows[own] * fitted[own]
+            information += (design[:, own] * (expected * (1 - fitted[own]))) @ design[:, own].T
+            score -= design[:, own] @ expected
         try:
-            covariance = np.linalg.inv((design * (expected * (1 - fitted))) @ design.T).astype(np.float64)
+            covariance = np.linalg.inv(information).astype(np.float64)
         except np.linalg.LinAlgError:
             return None
-        score = observed - design @ expected
         step = covariance @ score
         if abs(step).max() < _CLOSE_ENOUGH:
             return coefficients + step, covariance, fitted
@@ -95,14 +98,16 @@ def _newton(
 
 def _by_person(sample: Sample, repeats: Repeats, design: Floats, fitted: Floats, covariance: Floats) -> Floats:
     """The sandwich estimate. A person with one row adds what the counts of their level already say."""
-    slot = 2 * repeats.level + repeats.outcome
-    residuals = np.column_stack(
-        [-fitted * math.sqrt(sample.non_case_weight), (1 - fitted) * math.sqrt(sample.case_weight)]
-    )
-    alone = np.column_stack([sample.non_case_rows, sample.case_rows]).ravel() - np.bincount(
-        slot, minlength=residuals.size
-    )
-    squares = alone * np.square(residuals.ravel())
-    scores = np.stack([np.bincount(repeats.person, (residuals * values[:, None]).ravel()[slot]) for values in design])
-    spread = (design * (squares[::2] + squares[1::2])) @ design.T + scores @ scores.T
+    spread, scores = np.zeros_like(covariance), np.zeros((len(design), int(repeats.person.max()) + 1))
+    for own in chunks(len(fitted)):
+        squares = sample.cases[own] * np.square(1 - fitted[own]) + sample.non_cases[own] * np.square(fitted[own])
+        spread += (design[:, own] * squares) @ design[:, own].T
+    roots = np.sqrt([sample.non_case_weight, sample.case_weight])
+    for own in chunks(len(repeats.level)):
+        level, outcome = repeats.level[own], repeats.outcome[own]
+        of_rows = design.take(level, axis=1) * ((outcome - fitted[level]) * np.where(outcome, roots[1], roots[0]))
+        spread -= of_rows @ of_rows.T
+        for sums, values in zip(scores, of_rows, strict=True):
+            np.add.at(sums, repeats.person[own], values)
+    spread += scores @ scores.T
     return np.asarray(covariance @ spread @ covariance * repeats.persons / max(repeats.persons - 1, 1))

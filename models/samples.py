@@ -1,5 +1,6 @@
 """Predictions sorted by risk, once. Every metric is a function of the counts at each distinct risk."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,27 +11,41 @@ from models.scoring import Floats
 
 Wholes = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+Positions = NDArray[np.integer]  # 32 bits wide where they are kept
+_CHUNK = 2**17
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """Sorted rows, among which are all those of the persons who have several."""
+
+    position: Positions
+    level: Positions
+    outcome: Flags
+    person: Positions  # numbered from 0
+    persons: int  # of the whole sample
 
 
 @dataclass(frozen=True)
 class SortedRows:
     """Rows from the lowest risk to the highest."""
 
-    position: Wholes  # where each stood before sorting
-    level: Wholes  # the position of its risk among the distinct ones
+    position: Positions  # where each stood before sorting
+    level: Positions  # the position of its risk among the distinct ones
     outcome: Flags
-    person: Wholes | None  # numbered from 0; None where nobody has two rows
+    person: Positions | None  # numbered from 0; None where nobody has two rows
 
-
-@dataclass(frozen=True)
-class Repeats:
-    """The sorted rows of the persons who have several."""
-
-    position: Wholes
-    level: Wholes
-    outcome: Flags
-    person: Wholes  # numbered from 0 among themselves
-    persons: int  # of the whole sample
+    @cached_property
+    def repeats(self) -> Repeats | None:
+        if self.person is None:
+            return None
+        counts = np.bincount(self.person)
+        several, persons = counts > 1, int(np.count_nonzero(counts))
+        if 2 * counts[several].sum() > len(self.person):  # a copy of most rows would save little
+            return Repeats(self.position, self.level, self.outcome, self.person, persons)
+        kept = np.flatnonzero(several[self.person])
+        person = (np.cumsum(several) - 1)[self.person[kept]]
+        return Repeats(self.position[kept], self.level[kept], self.outcome[kept], person, persons)
 
 
 @dataclass(frozen=True)
@@ -46,12 +61,14 @@ class Sample:
     def of(cls, risk: Floats, outcome: Flags, person: NDArray[np.generic] | None = None) -> "Sample":
         order = np.argsort(risk)
         numbered = None if person is None else _numbered(person)
-        return cls._of_sorted(risk[order], order, outcome[order], None if numbered is None else numbered[order])
+        return cls._of_sorted(
+            risk[order], order.astype(np.int32), outcome[order], None if numbered is None else numbered[order]
+        )
 
     @classmethod
-    def _of_sorted(cls, risk: Floats, position: Wholes, outcome: Flags, person: Wholes | None) -> "Sample":
+    def _of_sorted(cls, risk: Floats, position: Positions, outcome: Flags, person: Positions | None) -> "Sample":
         is_new = _starts_run(risk)
-        level, levels = np.cumsum(is_new) - 1, int(is_new.sum())
+        level, levels = np.cumsum(is_new, dtype=np.int32) - 1, int(is_new.sum())
         cases = np.bincount(level[outcome], minlength=levels)
         rows = SortedRows(position, level, outcome, person)
         return cls(risk[is_new], cases, np.bincount(level, minlength=levels) - cases, rows)
@@ -86,20 +103,18 @@ class Sample:
     def non_cases(self) -> Floats:
         return self.non_case_rows.astype(np.float64) * self.non_case_weight
 
-    @cached_property
+    @property
     def repeats(self) -> Repeats | None:
-        rows = self.rows
-        if rows is None or rows.person is None:
-            return None
-        counts = np.bincount(rows.person)
-        several = counts > 1
-        kept = np.flatnonzero(several[rows.person])
-        person = (np.cumsum(several) - 1)[rows.person[kept]]
-        return Repeats(rows.position[kept], rows.level[kept], rows.outcome[kept], person, int(np.count_nonzero(counts)))
+        return self.rows.repeats if self.rows else None
 
     @property
     def has_both_outcomes(self) -> bool:
         return bool(self.case_rows.any() and self.non_case_rows.any())
+
+
+def chunks(length: int) -> Iterator[slice]:
+    """Work on millions of rows is quicker in pieces that stay in the processor's cache, and takes less memory."""
+    return (slice(start, start + _CHUNK) for start in range(0, length, _CHUNK))
 
 
 def _starts_run(values: NDArray[np.generic]) -> Flags:
@@ -108,9 +123,9 @@ def _starts_run(values: NDArray[np.generic]) -> Flags:
     return starts
 
 
-def _numbered(person: NDArray[np.generic]) -> Wholes | None:
+def _numbered(person: NDArray[np.generic]) -> Positions | None:
     if person.dtype.kind == "i" and (np.asarray(person[1:], np.int64) >= np.asarray(person[:-1], np.int64)).all():
         numbers = np.cumsum(_starts_run(person)) - 1
     else:
         numbers = np.unique(person, return_inverse=True)[1]
-    return numbers if len(numbers) and numbers.max() + 1 < len(numbers) else None
+    return numbers.astype(np.int32) if len(numbers) and numbers.max() + 1 < len(numbers) else None

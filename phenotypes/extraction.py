@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from phenotypes.cohorts import Definitions
 from phenotypes.data_faults import fault_notes, faults_query
@@ -143,6 +145,11 @@ class Extraction:
             yield from value_columns(next(fetched).parts, moments, predictors).items()
 
 
+def _narrowed(offsets: NDArray[Any]) -> NDArray[Any]:
+    """In half the memory, where the difference of any two still fits."""
+    return offsets.astype(np.int32, copy=False) if np.abs(offsets).max(initial=0) < 2**30 else offsets
+
+
 def _of_rows(population: Population) -> Population:
     """Persons are made of rows once these have their risks."""
     return population.model_copy(update={"per": "row"})
@@ -158,7 +165,7 @@ def _moments(index: Columns) -> Moments:
 def _rows(
     population: Population, found: Columns, moments: Moments, columns: dict[str, Column], traits: Columns
 ) -> Rows:
-    steps, passed = len(population.steps()), found["steps_passed"]
+    steps, passed = len(population.steps()), found.pop("steps_passed").astype(np.int8)
     if required := population.require:
         of_entries = PredictorValues(columns, found["row_id"])
         recorded = sum(~np.isnan(of_entries[name]) for name in required.of)
@@ -173,9 +180,9 @@ def _rows(
         person_id=person_id[kept],
         index_time=moments.time[row_id],
         outcome=found["outcome"][kept] == 1,
-        outcome_offset=found["outcome_offset"][kept],
-        first_at_risk=found["first_at_risk"][kept],
-        last_at_risk=found["last_at_risk"][kept],
+        outcome_offset=_narrowed(found.pop("outcome_offset")[kept]),
+        first_at_risk=_narrowed(found.pop("first_at_risk")[kept]),
+        last_at_risk=_narrowed(found.pop("last_at_risk")[kept]),
         cut_short=found["cut_short"][kept] == 1,
         predictors=PredictorValues(columns, row_id),
         traits={trait: values[row_id] for trait, values in traits.items()},

@@ -110,7 +110,7 @@ class Entries:
 
     row_id: Wholes  # equal for the same person and moment, in every population of one extraction
     person_id: Wholes
-    steps_passed: Wholes
+    steps_passed: NDArray[np.integer]
 
 
 @dataclass(frozen=True)

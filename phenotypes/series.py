@@ -16,6 +16,7 @@ Flags = NDArray[np.bool_]
 Discard = Literal["unconvertible", "implausible"]
 _FURTHEST = 2**34  # seconds from 1970: the years 1425 to 2514
 _WINDOWS_KEPT = 3
+_ROWS_AT_ONCE = 2**14
 _REDUCTIONS = {"min": np.minimum, "max": np.maximum, "mean": np.add}
 
 
@@ -108,9 +109,15 @@ class ValueColumn:
         }
 
 
-def _nearest(places: Wholes, first: Wholes, last: Wholes, from_first: bool = False) -> Wholes:
+def _nearest(places: Wholes, first: Wholes, last: Wholes, from_first: bool = False) -> NDArray[np.int32]:
     """In each window, the position of its last record or of its first; -1 if it has none."""
-    found = np.searchsorted(places, first) if from_first else np.searchsorted(places, last, side="right") - 1
-    own = places[found]
-    found[(own < first) | (own > last)] = -1
+    found = np.empty(len(first), dtype=np.int32)
+    for start in range(0, len(first), _ROWS_AT_ONCE):
+        own = slice(start, start + _ROWS_AT_ONCE)
+        # Neighbouring rows have neighbouring records, and a short stretch is quicker to search.
+        low, high = np.searchsorted(places, [first[own].min(), last[own].max() + 1])
+        near = places[low : max(low, high)]
+        at = low + (np.searchsorted(near, first[own]) if from_first else np.searchsorted(near, last[own], "right") - 1)
+        nearest = places[np.minimum(at, len(places) - 1)]
+        found[own] = np.where((at >= 0) & (at < len(places)) & (first[own] <= nearest) & (nearest <= last[own]), at, -1)
     return found

@@ -1,5 +1,6 @@
 """Turns records, as they come from the database in parts and in any order, into series in the study's units."""
 
+from array import array
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -34,9 +35,12 @@ def value_columns(
 class _Reader:
     def __init__(self, moments: Moments, predictor: ValuePredictor) -> None:
         self._moments, self._predictor = moments, predictor
-        self._places: list[Wholes] = [np.array([np.iinfo(np.int64).max])]
-        self._ids: list[Wholes] = [np.array([0])]
-        self._values: list[Floats] = [np.array([np.nan])]
+        # These grow in place, whereas a list of parts would be held twice while it is joined.
+        self._places, self._ids, self._values = (
+            array("q", [np.iinfo(np.int64).max]),
+            array("q", [0]),
+            array("d", [np.nan]),
+        )
         self._discarded: dict[Discard, list[Wholes]] = {}
 
     def add(self, found: Columns) -> None:
@@ -46,21 +50,22 @@ class _Reader:
         for kind, flags in discarded.items():
             self._discarded.setdefault(kind, []).append(places[flags])
             usable &= ~flags
-        self._places.append(places[usable])
-        self._ids.append(found["record_id"][usable])
-        self._values.append(values[usable])
+        self._places.frombytes(places[usable].tobytes())
+        self._ids.frombytes(found["record_id"][usable].astype(np.int64).tobytes())
+        self._values.frombytes(values[usable].tobytes())
 
     def series(self) -> Series:
-        places = np.concatenate(self._places)
+        places, ids, values = map(np.asarray, (self._places, self._ids, self._values))
         order = np.argsort(places)
-        places, values = places[order], np.concatenate(self._values)
+        places[:] = places[order]
         # Of records at one time, that with the higher id is the later.
         same = places[1:] == places[:-1]
         if len(tied := np.flatnonzero(np.append(same, False) | np.append(False, same))):
             own = order[tied]
-            order[tied] = own[np.lexsort((values[own], np.concatenate(self._ids)[own], places[tied]))]
+            order[tied] = own[np.lexsort((values[own], ids[own], places[tied]))]
+        values[:] = values[order]
         discarded = {kind: np.sort(np.concatenate(parts)) for kind, parts in self._discarded.items()}
-        return Series(self._moments, places, values[order], discarded)
+        return Series(self._moments, places, values, discarded)
 
 
 def _read(found: Columns, predictor: ValuePredictor) -> tuple[Floats, dict[Discard, Flags]]:

@@ -1,7 +1,7 @@
 """From predictors to the inputs of a model's parts: imputation first, then the derived inputs."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -76,7 +76,7 @@ class Inputs:
     def reader(self, predictor: Read) -> Read:
         """Reads each predictor once, and lets go of each column after its last use."""
 
-        def compute(name: str) -> Floats:
+        def compute(name: str, ready: Read) -> Floats:
             if name in self.impute:
                 return imputed(raw(name), self.impute[name], raw)
             if name not in self.derived:
@@ -87,9 +87,8 @@ class Inputs:
             return values
 
         uses = self._uses(before_imputation=False)
-        raw = _Columns(predictor, self._uses(before_imputation=True) + Counter(uses.keys()))
-        ready = _Columns(compute, uses)
-        return ready
+        raw = _Columns(lambda name, _: predictor(name), self._uses(before_imputation=True) + Counter(uses.keys()))
+        return _Columns(compute, uses)
 
     def missing_through(self, names: Iterable[str]) -> set[str]:
         """The predictors whose absence makes one of these inputs missing."""
@@ -133,12 +132,13 @@ class Inputs:
 
 
 class _Columns:
-    def __init__(self, compute: Read, uses: Counter[str]) -> None:
+    def __init__(self, compute: Callable[[str, Read], Floats], uses: Counter[str]) -> None:
+        """`compute` is handed this object: if it held it, the cycle would keep large columns alive."""
         self._compute, self._uses = compute, uses
         self._held: dict[str, Floats] = {}
 
     def __call__(self, name: str) -> Floats:
-        values = self._held.pop(name) if name in self._held else self._compute(name)
+        values = self._held.pop(name) if name in self._held else self._compute(name, self)
         self._uses[name] -= 1
         if self._uses[name] > 0:
             self._held[name] = values

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.samples import Flags, Wholes
+from models.samples import Flags, Positions, Wholes
 from study_packages.disclosure.policy import Policy
 
 
@@ -39,7 +39,7 @@ def released_totals(outcome: Flags, person: Wholes, policy: Policy) -> Counts | 
 class Ladder:
     """Running counts of cases and non-cases along ordered rows. A border is the number of rows before it."""
 
-    def __init__(self, outcome: Flags, person: Wholes | None, totals: Counts, policy: Policy, rounded: bool) -> None:
+    def __init__(self, outcome: Flags, person: Positions | None, totals: Counts, policy: Policy, rounded: bool) -> None:
         self._totals, self._policy, self._rounded = totals, policy, rounded
         self._case_rows = np.flatnonzero(outcome)
         self._persons = None if person is None else (person[outcome], person[~outcome])

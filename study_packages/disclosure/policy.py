@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from models.samples import Wholes
+from models.samples import Positions
 from study_packages.study import Study
 
 
@@ -46,7 +46,7 @@ class Policy:
             return self.min_cell
         return -(-self.least_shown // self.base) * self.base - self.base // 2
 
-    def covers(self, persons: Wholes) -> bool:
+    def covers(self, persons: Positions) -> bool:
         """Whether rows belong to enough different persons."""
         # The first few rows nearly always settle it, which spares sorting them all.
         return any(
