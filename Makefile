@@ -23,7 +23,7 @@ test-all: lint
 	$(BIN)/pytest --numprocesses 2 --whole
 
 bench: $(VENV)/installed-dev
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
 	rm -rf $(VENV) demo build *.egg-info

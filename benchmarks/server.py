@@ -1,13 +1,11 @@
-"""python -m benchmarks.server: 100 sites submit at once, and their study's page opens in Chromium."""
+"""100 sites submit at once, and their study's page opens in Chromium."""
 
 import os
 import shutil
 import statistics
-import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from unittest import mock
 
 from playwright.sync_api import sync_playwright
@@ -86,8 +84,3 @@ def server(scratch, count=100):
                 f"the {label}, {size:,} kB, from the server: {spread([seconds(visitor.get, path) for _ in range(10)])}"
             )
         in_chromium(served, study)
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        server(Path(folder))

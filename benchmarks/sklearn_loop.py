@@ -12,7 +12,6 @@ import pandas as pd
 from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score
 
 from models import metrics
-from models.bootstrap import bootstrap
 from models.samples import Sample
 from models.scoring import expit
 
@@ -38,17 +37,14 @@ def by_sklearn(outcome, risk):
 def compare(file):
     table = pd.read_parquet(file)
     outcome, risk, rng = table.outcome.to_numpy(), table.risk.to_numpy(), np.random.default_rng(1)
-    started = time.thread_time()
     sample = Sample.of(risk, outcome, table.person.to_numpy())
     found = metrics.auroc(sample).value, metrics.auprc(sample).value, metrics.max_f(sample, 2).value
-    bootstrap(sample, REPLICATES, 1, 2)
-    ours = time.thread_time() - started
     np.testing.assert_allclose(found, by_sklearn(outcome, risk), atol=1e-9)
     started = time.thread_time()
     for _ in range(TIMED_REPLICATES):
         rows = rng.integers(len(risk), size=len(risk))
         by_sklearn(outcome[rows], risk[rows])
-    print(ours, (time.thread_time() - started) * REPLICATES / TIMED_REPLICATES)
+    print((time.thread_time() - started) * REPLICATES / TIMED_REPLICATES)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,5 @@
-"""The time to score frozen trees, against each library's own predictions on all cores.
+"""The time to score frozen trees, against each library's own predictions on all cores."""
 
-python -m benchmarks.trees [ROWS]
-"""
-
-import sys
 import time
 
 import numpy as np
@@ -61,7 +57,3 @@ def ratios(rows=1_000_000, cases=CASES):
         found[name] = ours / theirs
         print(f"{name}: {ours:.2f} s against {theirs:.2f} s, {found[name]:.2f} times", flush=True)
     return found
-
-
-if __name__ == "__main__":
-    ratios(*map(int, sys.argv[1:]))

@@ -1,10 +1,4 @@
-"""A simulated hospital with very many observation times, and a study that carries 40 measurements forward.
-
-python -m benchmarks.wards FOLDER OBSERVATION_TIMES SEED
-"""
-
-import sys
-from pathlib import Path
+"""A simulated hospital with very many observation times, and a study that carries 40 measurements forward."""
 
 import duckdb
 import numpy as np
@@ -77,9 +71,3 @@ def write_study(folder, seed):
         "analyses": {"main": {"target": "stay", "outcome": "transfer", "models": ["trees"], **rows}},
     }
     (folder / "study.yaml").write_text(yaml_text(study), encoding="utf-8")
-
-
-if __name__ == "__main__":
-    out, count, number = Path(sys.argv[1]), *map(int, sys.argv[2:])
-    write_site(out / "cdm", count, number)
-    write_study(out / "study", number)

@@ -98,7 +98,7 @@ def _newton(
 
 def _by_person(sample: Sample, repeats: Repeats, design: Floats, fitted: Floats, covariance: Floats) -> Floats:
     """The sandwich estimate. A person with one row adds what the counts of their level already say."""
-    spread, scores = np.zeros_like(covariance), np.zeros((len(design), int(repeats.person.max()) + 1))
+    spread, scores = np.zeros_like(covariance), np.zeros((len(design), int(repeats.person.max(initial=0)) + 1))
     for own in chunks(len(fitted)):
         squares = sample.cases[own] * np.square(1 - fitted[own]) + sample.non_cases[own] * np.square(fitted[own])
         spread += (design[:, own] * squares) @ design[:, own].T
