@@ -50,9 +50,7 @@ def auroc(sample: Sample) -> Estimate:
     value, of_case, of_non_case = _placements(sample)
     rows = sample.rows
     if rows and rows.person is not None:
-        return Estimate(
-            value, _se_by_person(rows, np.where(rows.outcome, of_case[rows.level], of_non_case[rows.level]))
-        )
+        return Estimate(value, _se_by_person(rows, _of_rows(rows, of_case, of_non_case)))
     counts = [int(sample.case_rows.sum()), int(sample.non_case_rows.sum())]
     return Estimate(
         value, _se(counts, [(sample.case_rows * of_case) @ of_case, (sample.non_case_rows * of_non_case) @ of_non_case])
@@ -66,8 +64,7 @@ def auroc_difference(first: Sample, second: Sample) -> Estimate:
     for sign, sample in ((1, first), (-1, second)):
         assert sample.rows
         value, of_case, of_non_case = _placements(sample)
-        level = sample.rows.level
-        by_row[sample.rows.position] += sign * np.where(sample.rows.outcome, of_case[level], of_non_case[level])
+        by_row[sample.rows.position] += sign * _of_rows(sample.rows, of_case, of_non_case)
         difference += sign * value
     return Estimate(difference, _se_by_person(first.rows, by_row[first.rows.position]))
 
@@ -83,11 +80,20 @@ def _placements(sample: Sample) -> tuple[float, Floats, Floats]:
     return value, of_case, (outranking - value) / (non_case_count * math.sqrt(sample.non_case_weight))
 
 
+def _of_rows(rows: SortedRows, of_case: Floats, of_non_case: Floats) -> Floats:
+    values, cases = of_non_case.take(rows.level), np.flatnonzero(rows.outcome)
+    values[cases] = of_case[rows.level[cases]]
+    return values
+
+
 def _se_by_person(rows: SortedRows, pulls: Floats) -> float | None:
     person = np.arange(len(pulls)) if rows.person is None else rows.person
-    a, b = (np.bincount(person[side], pulls[side], int(person.max()) + 1) for side in (rows.outcome, ~rows.outcome))
-    groups = (person[rows.outcome], person[~rows.outcome], person)
-    return _se([int(np.count_nonzero(np.bincount(group))) for group in groups], [a @ a, b @ b, 2 * (a @ b)])
+    size = int(person.max()) + 1
+    slot = person + size * rows.outcome.astype(np.int64)
+    sums, held = np.bincount(slot, pulls, 2 * size), np.zeros(2 * size, dtype=bool)
+    held[slot] = True
+    (b, a), groups = sums.reshape(2, size), (held[size:], held[:size], held[size:] | held[:size])
+    return _se([int(np.count_nonzero(group)) for group in groups], [a @ a, b @ b, 2 * (a @ b)])
 
 
 def _se(counts: list[int], sums: list[Any]) -> float | None:

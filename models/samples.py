@@ -41,9 +41,9 @@ class SortedRows:
             return None
         counts = np.bincount(self.person)
         several, persons = counts > 1, int(np.count_nonzero(counts))
-        if 2 * counts[several].sum() > len(self.person):  # a copy of most rows would save little
+        if 2 * (persons - np.count_nonzero(several)) < len(self.person):  # a copy of most rows would save little
             return Repeats(self.position, self.level, self.outcome, self.person, persons)
-        kept = np.flatnonzero(several[self.person])
+        kept = np.flatnonzero(several.take(self.person))
         person = (np.cumsum(several) - 1)[self.person[kept]]
         return Repeats(self.position[kept], self.level[kept], self.outcome[kept], person, persons)
 
@@ -83,9 +83,9 @@ class Sample:
         """Some of the rows, chosen in their order before sorting. They need no second sort."""
         rows = self.rows
         assert rows
-        kept = chosen[rows.position]
+        kept = np.flatnonzero(chosen.take(rows.position))
         person = None if rows.person is None else rows.person[kept]
-        return self._of_sorted(self.risk[rows.level[kept]], rows.position[kept], rows.outcome[kept], person)
+        return self._of_sorted(self.risk.take(rows.level[kept]), rows.position[kept], rows.outcome[kept], person)
 
     def weighted_to(self, cases: float, non_cases: float) -> "Sample":
         """The same rows, with each class weighted so that it adds up to the given number."""
