@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: install demo lint test test-all bench clean
+.PHONY: install demo lint test test-all test-installs schemas bench clean
 
 install: $(VENV)/installed
 
@@ -14,6 +14,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/windows
 	$(BIN)/lint-imports
 
 test: lint
@@ -21,6 +22,12 @@ test: lint
 
 test-all: lint
 	$(BIN)/pytest --numprocesses 2 --whole
+
+test-installs: $(VENV)/installed-dev
+	$(BIN)/python -m tests.release.installs $(ARGS)
+
+schemas: install
+	for kind in study model result; do $(BIN)/coordinator schema $$kind > docs/schemas/$$kind.json; done
 
 bench: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)

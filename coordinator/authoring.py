@@ -9,9 +9,10 @@ from phenotypes.definition import unknown, written
 from phenotypes.errors import InputError
 from study_packages.atlas_files import read_atlas_cohort
 from study_packages.documents import Document
-from study_packages.files import write_file
+from study_packages.files import json_bytes, write_file
 from study_packages.homes import Home
 from study_packages.packages import Package, pack, unpack
+from study_packages.schemas import schema
 from study_packages.sources import BUNDLED, bundled_studies, read_study
 from study_packages.study import Study
 from study_packages.yaml_files import yaml_text
@@ -26,12 +27,19 @@ def new_study(folder: Path, bundled: str | None = None) -> Path:
     if bundled is None:
         template = (Path(__file__).parent / "study_template.yaml").read_text(encoding="utf-8")
         name = json.dumps(folder.resolve().name[:80], ensure_ascii=False)
-        write_file(file, template.replace("name: my-study", f"name: {name}", 1))
+        text = template.replace("name: my-study", f"name: {name}", 1)
     elif bundled in bundled_studies():
-        write_file(file, (BUNDLED / bundled / "study.yaml").read_bytes())
+        text = (BUNDLED / bundled / "study.yaml").read_text(encoding="utf-8")
     else:
         raise InputError(unknown("bundled study", bundled, bundled_studies()))
+    _write_with_schema(file, text)
     return file
+
+
+def _write_with_schema(file: Path, text: str) -> None:
+    """Editors that use the YAML language server then complete and check the keys."""
+    write_file(file.with_name("study.schema.json"), json_bytes(schema("study")))
+    write_file(file, f"# yaml-language-server: $schema=study.schema.json\n{text}")
 
 
 def import_atlas(files: Sequence[Path], out: Path) -> None:
@@ -73,7 +81,7 @@ def write_study(study: Study, out: Path) -> Path:
             write_file(out / relative, json.dumps(data["models"][name], separators=(",", ":")) + "\n")
             data["models"][name] = {"file": relative, **own}
     first = ("name", "version", "description", "analyses", "models", "measures", "predictors")
-    write_file(file, yaml_text({key: data[key] for key in (*first, *data) if key in data}))
+    _write_with_schema(file, yaml_text({key: data[key] for key in (*first, *data) if key in data}))
     return file
 
 

@@ -1,7 +1,7 @@
 """The `coordinator` command. Each command imports what it needs, so that --help answers at once."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -189,6 +189,16 @@ def adopt(
     for line in lines:
         say(line)
     _say_written(file)
+
+
+@app.command()
+def schema(kind: Annotated[Literal["study", "model", "result"], Argument(metavar="study|model|result")]) -> None:
+    """Print the JSON Schema of a study.yaml, a frozen model or a result."""
+    import json
+
+    from study_packages import schemas
+
+    say(json.dumps(schemas.schema(kind), indent=1))
 
 
 def _say_written(file: Path) -> None:

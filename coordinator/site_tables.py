@@ -18,24 +18,32 @@ _SOURCES: dict[str, list[tuple[str, ...]]] = {
     "oe": [("n", "events", "expected")],
     "slope": [("slope", "slope_se")],
 }
+WANTED = "the column site, and auroc with auroc_se, or n, events and expected, or slope with slope_se"
 _SHARES = ("auroc", "auroc_low", "auroc_high")
 _BLANKS = ("", "na", "n/a", "nan", "null", "nr", "-", "\u2013")
 
 
 def pool_table(path: Path) -> dict[str, Synthesis]:
-    def sources(names: list[str]) -> dict[str, tuple[str, ...]]:
-        found = ((measure, option) for measure, options in _SOURCES.items() for option in reversed(options))
-        return {measure: option for measure, option in found if set(option) <= set(names)}
+    return pool_rows(read_table(path, is_header, WANTED), str(path))
 
-    wanted = "the column site, and auroc with auroc_se, or n, events and expected, or slope with slope_se"
-    rows = read_table(path, lambda names: "site" in names and bool(sources(names)), wanted)
+
+def is_header(names: list[str]) -> bool:
+    return "site" in names and bool(_sources(names))
+
+
+def _sources(names: list[str]) -> dict[str, tuple[str, ...]]:
+    found = ((measure, option) for measure, options in _SOURCES.items() for option in reversed(options))
+    return {measure: option for measure, option in found if set(option) <= set(names)}
+
+
+def pool_rows(rows: list[Row], label: str) -> dict[str, Synthesis]:
     if not rows:
-        raise InputError(f"{path} lists no sites.")
+        raise InputError(f"{label} lists no sites.")
     by_site: dict[str, Row] = {}
     for row in rows:
         if not row["site"] or by_site.setdefault(row["site"], row) is not row:
             raise row.error("site", "a name that no other row has, since no site may count twice")
-    used = sources(list(rows[0].cells))
+    used = _sources(list(rows[0].cells))
     mark = _decimal_mark(rows, {column for option in used.values() for column in option})
     return {
         measure: Synthesis.of({site: _estimate(row, option, mark) for site, row in by_site.items()}, SCALES[measure])

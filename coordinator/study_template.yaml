@@ -26,8 +26,11 @@ predictors:
   age: {person: age}
   male: {person: male}
   ulcer: {condition: ulcer, days: [-9999, -1]}
+  # A measurement needs a concept set, a unit's concept id, and a value under the model's `impute`:
+  # creatinine: {measurement: creatinine, take: last, days: [-90, 0], in_unit: 8840, plausible: [0.1, 25]}
 
-# These weights are made up. Replace them with those of the model that you validate.
+# These weights are made up. Replace them with those of the model that you validate, or put its table of terms
+# in this folder and write `coefficients: table.csv` in place of the intercept and terms.
 models:
   simple:
     link: logit

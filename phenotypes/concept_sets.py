@@ -70,6 +70,10 @@ class ConceptSet(Definition):
     group: Group | None = None
     mapping: CodeMapping | None = None
 
+    @classmethod
+    def from_written(cls, data: Any) -> Any:
+        return {"include": data} if isinstance(data, list) else super().from_written(data)
+
     @model_validator(mode="after")
     def _lists_its_members(self) -> Self:
         if not {"include", "codes"} & self.model_fields_set:

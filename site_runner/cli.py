@@ -228,9 +228,11 @@ def evaluate(
     import json
 
     from site_runner import local_metrics
+    from site_runner.prediction_tables import Predictions
 
     request = local_metrics.Request(outcome, risk, person, score, threshold or (), compare, by, bootstraps, seed, beta)
-    found = local_metrics.evaluate(file, request, with_deciles=curves or not as_json, with_curves=curves)
+    table = Predictions.read(file, request.columns)
+    found = local_metrics.evaluate(table, request, with_deciles=curves or not as_json, with_curves=curves)
     say(json.dumps(found, indent=1) if as_json else local_metrics.as_text(found))
 
 

@@ -1,7 +1,8 @@
 """Cohorts alone, for use at the site. Definitions run together, and one that fails does not stop the rest."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -35,15 +36,23 @@ def write_cohorts(files: Sequence[Path], access: Access, out: Path, progress: Pr
     if out.suffix.lower() != ".parquet":
         raise InputError(f"--out {out}: expected a file name that ends in .parquet.")
     written = Written()
-    batches = list(_batches(files, written.failures))
-    with open_database(access) as opened:
-        found = (item for batch in batches for item in _run(opened, *batch, written.failures, progress))
+    with closing(cohort_tables(files, access, written.failures, progress)) as found:
         if first := next(found, None):
             with replacing(out, private=True) as stream, pq.ParquetWriter(stream, first[1].schema) as writer:
                 for name, table in itertools.chain([first], found):
                     written.rows[name] = table.num_rows
                     writer.write_table(table)
     return written
+
+
+def cohort_tables(
+    files: Sequence[Path], access: Access, failures: dict[str, str], progress: Progress = lambda *_: None
+) -> Generator[tuple[str, pa.Table], None, None]:
+    """Those that succeed. The others' causes are added to `failures`."""
+    batches = list(_batches(files, failures))
+    with open_database(access) as opened:
+        for batch in batches:
+            yield from _run(opened, *batch, failures, progress)
 
 
 def _batches(files: Sequence[Path], failures: dict[str, str]) -> Iterator[tuple[Definitions, list[str]]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import NormalDist
 from typing import Any
 
@@ -29,10 +28,14 @@ class Request:
     seed: int = 1
     beta: float = 2
 
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.outcome, self.risk, self.person, self.compare, self.by) if name]
 
-def evaluate(file: Path, request: Request, with_deciles: bool = False, with_curves: bool = False) -> dict[str, Any]:
-    names = request.outcome, request.risk, request.person, request.compare, request.by
-    table = Predictions.read(file, [name for name in names if name])
+
+def evaluate(
+    table: Predictions, request: Request, with_deciles: bool = False, with_curves: bool = False
+) -> dict[str, Any]:
     outcome, risk = table.outcomes(request.outcome), table.numbers(request.risk)
     person = table.persons(request.person) if request.person else None
     sample = Sample.of(risk, outcome, person)
@@ -49,7 +52,9 @@ def evaluate(file: Path, request: Request, with_deciles: bool = False, with_curv
     if request.by:
         group, labels = table.groups(request.by)
         if len(labels) > MAX_LEVELS:
-            raise InputError(f"{file}, column {request.by}: it has more than {MAX_LEVELS} values. Put them in bands.")
+            raise InputError(
+                f"{table.file}, column {request.by}: it has more than {MAX_LEVELS} values. Put them in bands."
+            )
         found["subgroups"] = {
             label: _measured(sample.part(group == labels.index(label)), is_probability, request)
             for label in sorted(labels)

@@ -14,7 +14,7 @@ from phenotypes.predictors import can_be_missing
 from phenotypes.rows import Rows
 from site_runner.home import SiteHome
 from study_packages.evaluation import Scored, hospital_ids
-from study_packages.files import json_bytes, replacing, write_file
+from study_packages.files import distinct_stems, json_bytes, replacing, write_file
 from study_packages.measures import HOSPITALS, TIME_TO_OUTCOME
 from study_packages.study import ROW_COLUMNS, Study
 
@@ -78,12 +78,13 @@ def keep_rows(study: Study, scored: Mapping[str, Scored], folder: Path) -> None:
     import pyarrow as pa  # slow to import
     import pyarrow.parquet as pq
 
+    stems = distinct_stems(f"{name}.{model}" for name, item in scored.items() for model in item.risks)
     for name, item in scored.items():
         rows = item.rows
         predictors: dict[str, Any] = {predictor: rows.predictors[predictor] for predictor in study.predictors_of(name)}
         if rows.population.is_timed:
             predictors = {"index_time": rows.index_time.astype("datetime64[s]"), **predictors}
-        for model, risk in item.risks.items():
+        for risk in item.risks.values():
             values = rows.person_id, rows.index_date, rows.outcome.astype("int32"), risk
-            with replacing(folder / f"{name}.{model}.parquet", private=True) as stream:
+            with replacing(folder / f"{next(stems)}.parquet", private=True) as stream:
                 pq.write_table(pa.table(dict(zip(ROW_COLUMNS, values, strict=True)) | predictors), stream)

@@ -28,7 +28,7 @@ _NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?%?$"
 class Predictions:
     """No message shows a cell, since each row is a patient."""
 
-    file: Path
+    file: Path | str
     _table: pa.Table
 
     @classmethod
@@ -36,9 +36,14 @@ class Predictions:
         keys = list(dict.fromkeys(map(column_key, columns)))
         suffix = file.suffix.lower()
         table = (_parquet if suffix == ".parquet" else _workbook if suffix in WORKBOOKS else _delimited)(file, keys)
+        return cls.of(file, table, columns)
+
+    @classmethod
+    def of(cls, label: Path | str, table: pa.Table, columns: Sequence[str]) -> "Predictions":
+        keys = list(dict.fromkeys(map(column_key, columns)))
         if not table.num_rows:
-            raise InputError(f"{file} has no rows.")
-        return cls(file, table)
+            raise InputError(f"{label} has no rows.")
+        return cls(label, table.select(stored_names(label, table.column_names, keys)).rename_columns(keys))
 
     def outcomes(self, column: str) -> Flags:
         values = self._table[column_key(column)]
@@ -96,14 +101,21 @@ def _trimmed(values: Any) -> Any:
     return pc.utf8_trim_whitespace(pc.fill_null(values.cast(pa.string()), ""))
 
 
+def stored_names(label: Path | str, names: Sequence[str], columns: Sequence[str]) -> list[str]:
+    """How a table spells these columns."""
+    keys, stored = list(dict.fromkeys(map(column_key, columns))), list(map(column_key, names))
+    for key in keys:
+        if stored.count(key) != 1:
+            cause = f"two columns are named {key}" if key in stored else unknown("column", key, stored)
+            raise InputError(f"{label}: {cause}")
+    return [names[stored.index(key)] for key in keys]
+
+
 def _parquet(file: Path, keys: list[str]) -> pa.Table:
     try:
         with file.open("rb") as stream:
             parquet = pq.ParquetFile(stream)
-            stored = {column_key(name): name for name in parquet.schema_arrow.names}
-            if absent := [key for key in keys if key not in stored]:
-                raise InputError(f"{file}: {unknown('column', absent[0], stored)}")
-            return parquet.read([stored[key] for key in keys]).rename_columns(keys)
+            return parquet.read(stored_names(file, parquet.schema_arrow.names, keys))
     except pa.ArrowInvalid:
         raise InputError(f"{file} is not a whole Parquet file.") from None
 

@@ -78,8 +78,15 @@ class Run:
         data = self._signed(extract, released, fields)
         # The review is made from the very bytes that will leave.
         signed = unpack_result(data, self.package, [self.home.identity()], str(result_file))
-        write_file(review_file, review_page(self.package, signed))
-        write_file(result_file, data)
+        review = review_page(self.package, signed)
+        with self.home.locked():  # or another run's review could lie beside this result
+            _set_aside((result_file, review_file), self.folder)
+            write_file(review_file, review)
+            try:
+                write_file(result_file, data)
+            except BaseException:
+                review_file.unlink()
+                raise
         self.folder.log(f"Wrote result {signed.result.sequence}, digest {signed.digest}")
         return Finished(signed, result_file, review_file, self.folder.exact_file, extract.faults)
 
@@ -122,9 +129,8 @@ def started(home: SiteHome, package_file: Path, options: Options) -> Iterator[Ru
     folder = RunFolder(home)
     try:
         # Whatever happens next, an earlier result must not pass for this run's.
-        for earlier in filter(Path.exists, (result_file, review_file)):
-            shutil.move(earlier, folder.path / f"earlier-{earlier.name}")
-            folder.log(f"Moved the earlier {earlier} here")
+        with home.locked():
+            _set_aside((result_file, review_file), folder)
         settings, seen = home.settings(), SeenStudies(home)
         package = seen.open(package_file)
         if not options.allow_older and (newer := seen.newer_than(package)):
@@ -132,10 +138,14 @@ def started(home: SiteHome, package_file: Path, options: Options) -> Iterator[Ru
         folder.log(f"Verified {package.study.name} {package.study.version}, digest {package.digest}")
         yield Run(home, settings, package, folder, options, home.private_key(options.ask_passphrase))
     except BaseException as error:
-        if review_file.is_file() and not result_file.exists():
-            review_file.unlink()
         folder.log(f"Failed: {explain(error)}")
         raise
+
+
+def _set_aside(outputs: tuple[Path, Path], folder: RunFolder) -> None:
+    for earlier in filter(Path.exists, outputs):
+        shutil.move(earlier, folder.path / f"earlier-{earlier.name}")
+        folder.log(f"Moved the earlier {earlier} here")
 
 
 def keep_out_of(out: Path, private: Path, what: str) -> None:

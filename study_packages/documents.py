@@ -24,6 +24,7 @@ class Document:
     label: str
     data: Any = None
     lines: dict[Place, int] = field(default_factory=dict)
+    origins: dict[Place, str] = field(default_factory=dict)  # the file and line of values that came from elsewhere
 
     def validated(self, kind: type[Model]) -> Model:
         with self.locating():
@@ -48,6 +49,8 @@ class Document:
 
     def _describe(self, mistake: MistakeError) -> str:
         place, written = mistake.place, self.label
+        if place in self.origins:
+            return f"{self.origins[place]}: {mistake}"
         if self.lines:
             # Shorthand leaves out some of the keys that validation goes through.
             place = ()
@@ -70,6 +73,8 @@ def decoded(data: bytes, path: Path) -> str:
 
 
 def read_json(path: Path) -> Document:
+    if path.suffix.lower() in (".pkl", ".pickle", ".joblib"):
+        raise InputError(f"{path} is a pickle, which could run code, and is never opened. Freeze the model as JSON.")
     return parse_json(read_text(path), str(path))
 
 

@@ -4,7 +4,8 @@ import json
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -81,3 +82,11 @@ def safe_file_name(name: str) -> str:
     if _WINDOWS_DEVICE.match(stem):
         stem = f"_{stem}"
     return stem.encode()[:200].decode(errors="ignore") or "_"
+
+
+def distinct_stems(names: Iterable[str]) -> Iterator[str]:
+    """For files of one folder. Windows and macOS would take names that differ only in case for the same."""
+    seen: Counter[str] = Counter()
+    for stem in map(safe_file_name, names):
+        seen[stem.casefold()] += 1
+        yield f"{stem}~{count}" if (count := seen[stem.casefold()]) > 1 else stem

@@ -10,6 +10,7 @@ from phenotypes.cohorts import Definitions
 from phenotypes.definition import MistakeError, Place, as_list, require_known, unknown
 from phenotypes.errors import InputError
 from study_packages.atlas_files import read_atlas_cohort, read_atlas_concept_set
+from study_packages.coefficient_tables import read_coefficients
 from study_packages.documents import Document, read_json
 from study_packages.rehearsals import Rehearsal
 from study_packages.study import Study
@@ -107,9 +108,12 @@ def _read(path: Path, borrowed: Borrowed | None = None) -> Document:
             file = _inside(path.parent, written["atlas"], "concept_sets", name, "atlas")
             concept_set = read_atlas_concept_set(file, written.get("name"))
             data["concept_sets"][name] = concept_set.to_written() | _description(written)
-        for name, written in _naming_a_file(data.get("models")):
+        for name, written in _naming(data.get("models"), "file"):
             file = _inside(path.parent, written.pop("file"), "models", name, "file")
             data["models"][name] = read_json(file).validated(Model).to_written() | written
+        for name, written in _naming(data.get("models"), "coefficients"):
+            file = _inside(path.parent, written.pop("coefficients"), "models", name, "coefficients")
+            data["models"][name] = _with_coefficients(document, name, written, file)
         importer = Importer(taken=data["concept_sets"])
         for name, written in _from_atlas(data, "cohorts", ("description",)):
             cohort = read_atlas_cohort(_inside(path.parent, written["atlas"], "cohorts", name, "atlas"), importer)
@@ -152,9 +156,26 @@ def _from_atlas(data: dict[str, Any], section: str, others: tuple[str, ...]) -> 
             yield name, written
 
 
-def _naming_a_file(models: object) -> list[tuple[str, dict[str, Any]]]:
+def _naming(models: object, key: str) -> list[tuple[str, dict[str, Any]]]:
     listed = models.items() if isinstance(models, dict) else ()
-    return [(name, dict(written)) for name, written in listed if isinstance(written, dict) and "file" in written]
+    return [(name, dict(written)) for name, written in listed if isinstance(written, dict) and key in written]
+
+
+def _with_coefficients(document: Document, name: str, model: dict[str, Any], file: Path) -> dict[str, Any]:
+    sections = document.data.get("predictors"), model.get("derived")
+    inputs = [key for section in sections if isinstance(section, dict) for key in section]
+    found = read_coefficients(file, inputs, model.get("link", "logit"))
+    fields: dict[str, Any] = {"terms": {term: item.value for term, item in found.items() if term is not None}}
+    if None in found:
+        fields["intercept"] = found[None].value
+    elif "intercept" not in model:
+        raise MistakeError(
+            f"{file.name} has no row for the intercept; add one, or give 'intercept' here", "models", name
+        )
+    for key in fields.keys() & model.keys():
+        raise MistakeError(f"{file.name} gives this too", "models", name, key)
+    document.origins |= {("models", name, "terms", term): item.origin for term, item in found.items() if term}
+    return model | fields
 
 
 def _description(written: dict[str, Any]) -> dict[str, Any]:
@@ -162,9 +183,9 @@ def _description(written: dict[str, Any]) -> dict[str, Any]:
 
 
 def _inside(folder: Path, name: object, *place: str | int) -> Path:
-    if not isinstance(name, str) or not name.isprintable():
+    if not isinstance(name, str) or not name.isprintable() or len(name) > 250:
         raise MistakeError("expected the name of a file in the study's folder", *place)
-    file = folder / name
+    file = folder / name.replace("\\", "/")  # a study written on Windows reads the same elsewhere
     if not file.resolve().is_relative_to(folder.resolve()):
         raise MistakeError(f"'{name}' lies outside the study's folder; copy it in", *place)
     if not file.is_file():

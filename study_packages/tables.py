@@ -3,6 +3,8 @@
 import csv
 import gzip
 import io
+import math
+import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,11 +16,14 @@ from study_packages.documents import decoded
 from study_packages.files import MAX_FILE_BYTES, read_bytes
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+MAX_UNPACKED_WORKBOOK = 512 * 2**20
+MAX_CELLS = 20_000_000
+Sheet = list[tuple[int, list[str]]]  # each line's number and cells
 
 
 @dataclass(frozen=True)
 class Row:
-    file: Path
+    file: Path | str
     line: int
     cells: dict[str, str]
 
@@ -40,7 +45,12 @@ class Row:
 
 def read_table(path: Path, is_header: IsHeader, wanted: str) -> list[Row]:
     """The rows that are not empty, below the first line that `is_header` accepts. `wanted` describes that line."""
-    for sheet in _sheets(path) if path.suffix.lower() in WORKBOOKS else _delimited(path, is_header):
+    sheets = _sheets(path) if path.suffix.lower() in WORKBOOKS else _delimited(path, is_header)
+    return rows_of_cells(path, sheets, is_header, wanted)
+
+
+def rows_of_cells(path: Path | str, sheets: Iterable[Sheet], is_header: IsHeader, wanted: str) -> list[Row]:
+    for sheet in sheets:
         for above, (line, cells) in enumerate(sheet[:HEADER_WITHIN_LINES]):
             if is_header(names := list(map(column_key, cells))):
                 if repeated := [name for name in names if name and names.count(name) > 1]:
@@ -49,17 +59,17 @@ def read_table(path: Path, is_header: IsHeader, wanted: str) -> list[Row]:
     raise InputError(f"{path}, line 1: expected a header with {wanted}.")
 
 
-def _rows(path: Path, names: list[str], lines: Iterable[tuple[int, list[str]]]) -> Iterator[Row]:
+def _rows(path: Path | str, names: list[str], lines: Iterable[tuple[int, list[str]]]) -> Iterator[Row]:
     named = max(at for at, name in enumerate(names, start=1) if name)
     for line, cells in lines:
         if not "".join(cells).strip():
             continue
         if len(cells) < named or "".join(cells[len(names) :]).strip():
             raise InputError(f"{path}, line {line}: the row has {len(cells)} fields, and the header has {len(names)}.")
-        yield Row(path, line, dict(zip(names, cells, strict=False)))
+        yield Row(path, line, dict(reversed(list(zip(names, cells, strict=False)))))
 
 
-def _delimited(path: Path, is_header: IsHeader) -> list[list[tuple[int, list[str]]]]:
+def _delimited(path: Path, is_header: IsHeader) -> list[Sheet]:
     data = read_bytes(path)
     if is_zipped(path):
         try:
@@ -79,16 +89,30 @@ def _delimited(path: Path, is_header: IsHeader) -> list[list[tuple[int, list[str
         raise InputError(f"{path}, line {header.lines_above + reader.line_num}: a quote is not closed.") from None
 
 
-def _sheets(path: Path) -> Iterator[list[tuple[int, list[str]]]]:
+def _sheets(path: Path) -> Iterator[Sheet]:
     from python_calamine import CalamineError, CalamineWorkbook
 
+    data = io.BytesIO(read_bytes(path))
     try:
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
+        if zipfile.is_zipfile(data):
+            _refuse_a_bomb(path, zipfile.ZipFile(data))
+        data.seek(0)
+        workbook = CalamineWorkbook.from_filelike(data)
         for name in workbook.sheet_names:
-            rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+            if math.prod(last + 1 for last in sheet.end or ()) > MAX_CELLS:
+                raise InputError(f"{path}: a sheet spans more than {MAX_CELLS:,} cells. Save the table as CSV.")
+            rows = sheet.to_python(skip_empty_area=False)
             yield [(line, [_cell_text(cell) for cell in cells]) for line, cells in enumerate(rows, start=1)]
-    except CalamineError:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError):
         raise InputError(f"{path} is not a workbook that can be read.") from None
+
+
+def _refuse_a_bomb(path: Path, archive: zipfile.ZipFile) -> None:
+    if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_WORKBOOK:
+        raise InputError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_WORKBOOK // 2**20} MB.")
+    if archive.testzip():  # a part that is larger than it says fails its checksum
+        raise zipfile.BadZipFile
 
 
 def _cell_text(cell: object) -> str:

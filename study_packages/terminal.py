@@ -3,6 +3,7 @@
 import atexit
 import gc
 import getpass
+import io
 import os
 import signal
 import sys
@@ -44,6 +45,9 @@ def run(app: typer.Typer) -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)  # nor is a last sweep of them worth its time
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")  # a Windows code page lacks many sites' letters
     try:
         app()
     except Exception as error:

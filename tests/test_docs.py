@@ -1,10 +1,16 @@
+import inspect
 import json
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
+from typer.main import get_command
 
+import coordinator.cli
+import fieldtest
+import site_runner.cli
 from phenotypes.domains import DOMAINS
 from study_packages.sources import read_definitions
 from tests.support.parties import BIN
@@ -17,12 +23,47 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-def walk_through(folder, change=lambda script: script):
-    script = change("".join(blocks(ROOT / "README.md", "sh")))
-    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+def follow(text, folder):
+    """Runs a page's commands, and saves each block that has a file's name as its title."""
+    homes = {"COORDINATOR_HOME": str(folder / "coordinator"), "SITE_RUNNER_HOME": str(folder / "site")}
+    environment, script = os.environ | homes | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}, ""
+    for name, block in re.findall(r'```(?:sh|\w+ title="(.*?)")\n(.*?)```', text, re.DOTALL):
+        script += f"cat > {name} <<'END'\n{block}END\n" if name else block
     done = subprocess.run(["sh", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def walk_through(folder, change=lambda text: text):
+    follow(change((ROOT / "README.md").read_text(encoding="utf-8")), folder)
     return json.loads((folder / "report/results.json").read_text())
+
+
+def test_the_two_guides_lead_from_a_table_of_coefficients_to_a_report(tmp_path, postgres):
+    guides = ((ROOT / f"docs/{role}-guide.md").read_text(encoding="utf-8") for role in ("coordinator", "site"))
+    before, after = next(guides).split("## Pool the results")
+    follow(before, tmp_path)
+    shutil.copy(tmp_path / "coordinator/identity.pub", tmp_path / "coordinator.pub")
+    database = postgres.url(postgres.load(tmp_path / "simulated/site-1"))
+    follow(next(guides).replace("postgresql://analyst@db.example.org/omop", database), tmp_path)
+    shutil.copy(tmp_path / "site/identity.pub", tmp_path / "North.pub")
+    follow(after, tmp_path)
+    rehearsed, real = (json.loads((tmp_path / name / "results.json").read_text()) for name in ("rehearsal", "report"))
+    assert (len(rehearsed["sites"]), real["sites"][0]["auroc"]) == (5, rehearsed["sites"][0]["auroc"])
+
+
+def test_the_python_example_runs_and_the_page_lists_every_option(capsys):
+    page = ROOT / "docs/python.md"
+    exec(blocks(page, "python")[0], {})
+    assert "0.833333" in capsys.readouterr().out
+    for function in filter(inspect.isfunction, map(vars(fieldtest).get, fieldtest.__all__)):
+        [row] = re.findall(rf"^\| `{function.__name__}\(.*", page.read_text(encoding="utf-8"), re.MULTILINE)
+        assert set(inspect.signature(function).parameters) <= set(re.findall(r"\w+", row))
+
+
+@pytest.mark.parametrize("app", [coordinator.cli.app, site_runner.cli.app])
+def test_every_command_is_in_the_reference(app):
+    page = (ROOT / "docs/commands.md").read_text(encoding="utf-8")
+    assert [name for name in get_command(app).commands if not re.search(rf"`{name}[ `]", page)] == []
 
 
 def test_the_walk_through_runs_as_it_stands(tmp_path):
@@ -54,7 +95,7 @@ def test_the_table_of_domains_is_the_codes():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-        text = (page.parent / (target or page.name)).read_text(encoding="utf-8")
+        text = (page.parent / (target or page.name)).read_text(encoding="utf-8", errors="replace")
         headings = [
             re.sub(r"[^\w ]", "", line).strip().lower().replace(" ", "-") for line in re.findall(r"^#+(.*)", text, re.M)
         ]

@@ -1,6 +1,6 @@
 """The report's numbers, for programs and spreadsheets."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -9,13 +9,13 @@ from coordinator.network import Network
 from coordinator.report.contents import Section
 from coordinator.report.curves import decision_thresholds
 from coordinator.report.words import verdict
-from coordinator.spreadsheets import csv_text
 from models.decisions import Alerts
 from models.summaries import f_key
 from study_packages.measures import HOSPITALS
 from study_packages.results import Statistic, Statistics
 
 Row = dict[str, Any]
+Table = tuple[list[str], list[list[Any]]]  # its columns and rows
 _KEYS = ("site", "analysis", "model")
 
 
@@ -120,7 +120,7 @@ def _predictors(section: Section, view: SiteView) -> Row:
     return found
 
 
-def csv_tables(data: Row, sections: Sequence[Section]) -> dict[str, str]:
+def flat_tables(data: Row, sections: Sequence[Section]) -> dict[str, Table]:
     """Those that have rows."""
     sites = data["sites"]
 
@@ -140,29 +140,31 @@ def csv_tables(data: Row, sections: Sequence[Section]) -> dict[str, str]:
         "curves": _curve_rows(sections),
     }
     listed = {name: [row | {"simulated": data["simulated"]} for row in rows] for name, rows in tables.items()}
-    return {name: _csv(rows) for name, rows in listed.items() if rows}
+    return {name: _table(rows) for name, rows in listed.items() if rows}
+
+
+def measure_rows(names: Row, measures: Row) -> Iterator[Row]:
+    """A row for each measure that could be pooled."""
+    for measure, item in measures.items():
+        if isinstance(item, dict) and item["estimate"] is not None:
+            bounds = {
+                f"{key}_{side}": (item[key] or (None, None))[at]
+                for key in ("ci", "pi")
+                for at, side in enumerate(("low", "high"))
+            }
+            yield names | {"measure": measure} | item | bounds | {"ci": {}, "pi": {}}
 
 
 def _pooled_rows(data: Row) -> Iterator[Row]:
-    def rows(names: Row, measures: Row) -> Iterator[Row]:
-        for measure, item in measures.items():
-            if isinstance(item, dict) and item["estimate"] is not None:
-                bounds = {
-                    f"{key}_{side}": (item[key] or (None, None))[at]
-                    for key in ("ci", "pi")
-                    for at, side in enumerate(("low", "high"))
-                }
-                yield names | {"measure": measure} | item | bounds | {"ci": {}, "pi": {}}
-
     for item in data["pooled"]:
         names = {key: item[key] for key in _KEYS[1:]}
-        yield from rows(names | {"variable": None, "group": None}, item)
+        yield from measure_rows(names | {"variable": None, "group": None}, item)
         for group in item["subgroups"]:
-            yield from rows(names | {key: group[key] for key in ("variable", "group")}, group)
+            yield from measure_rows(names | {key: group[key] for key in ("variable", "group")}, group)
         by_measure = {own["measure"]: own for own in item["hospitals"]}
-        yield from rows(names | {"variable": HOSPITALS, "group": "each"}, by_measure)
+        yield from measure_rows(names | {"variable": HOSPITALS, "group": "each"}, by_measure)
     for item in data["comparisons"]:
-        yield from rows({"analysis": item["analysis"], "model": " minus ".join(item["models"])}, item)
+        yield from measure_rows({"analysis": item["analysis"], "model": " minus ".join(item["models"])}, item)
 
 
 def _curve_rows(sections: Sequence[Section]) -> Iterator[Row]:
@@ -181,8 +183,7 @@ def _curve_rows(sections: Sequence[Section]) -> Iterator[Row]:
                 )
 
 
-def _csv(rows: Iterable[Row]) -> str:
-    rows = list(rows)
+def _table(rows: Sequence[Row]) -> Table:
     columns = list(dict.fromkeys(key for row in rows for key, value in row.items() if not isinstance(value, dict)))
     columns.sort(key=lambda column: column == "simulated")
-    return csv_text(columns, (map(row.get, columns) for row in rows))
+    return columns, [list(map(row.get, columns)) for row in rows]

@@ -7,6 +7,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
@@ -200,8 +201,11 @@ def _end(gateway: Any) -> None:
         with suppress(subprocess.TimeoutExpired):
             driver.wait(_SECONDS_TO_STOP)
     finally:
-        with suppress(ProcessLookupError):
-            os.killpg(driver.pid, signal.SIGKILL)
+        if sys.platform == "win32":
+            subprocess.run(["taskkill", "/F", "/T", "/PID", str(driver.pid)], capture_output=True)
+        else:
+            with suppress(ProcessLookupError):
+                os.killpg(driver.pid, signal.SIGKILL)
         driver.communicate()
         gateway.close()
         if (context := SparkContext._active_spark_context) and context._accumulatorServer:

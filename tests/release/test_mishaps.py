@@ -1,0 +1,125 @@
+"""A command is killed, runs twice at once, or meets a full disk."""
+
+import random
+import signal
+
+import pytest
+
+from study_packages.homes import Home
+from study_packages.packages import open_package
+from study_packages.result_files import open_result
+from tests.support.clinic import STUDY
+from tests.support.mishaps import changes_in, finished, run_with, started
+from tests.support.parties import contents
+
+
+def files_in(folder):
+    """Those that could pass for finished ones."""
+    found = {file.relative_to(folder): file for file in folder.rglob("*") if file.is_file()}
+    return {
+        str(name): file.read_bytes()
+        for name, file in found.items()
+        if name.parts[0] != "UNFINISHED" and name.name[0] != "."
+    }
+
+
+def keys_of(*parties):
+    return [(party.home / name).read_bytes() for party in parties for name in ("identity.key", "identity.pub")]
+
+
+class Build:
+    def __init__(self, coordinator, ran_once):
+        self.party, self._out = coordinator, coordinator.new_path("out")
+        self._studies = [coordinator.study(STUDY.replace("1.0.0", version)) for version in ("1", "2")]
+        self._whole = [coordinator.build(study).read_bytes() for study in self._studies]
+
+    def arguments(self, number):
+        return "build", self._studies[number % 2], "--out", self._out / "a.study"
+
+    def check(self):
+        assert files_in(self._out) in [{"a.study": content} for content in self._whole]
+
+
+class Execute:
+    def __init__(self, coordinator, ran_once):
+        self.party, self._coordinator, self._package = ran_once.site, coordinator, ran_once.package
+        self._seen = set()
+
+    def arguments(self, number):
+        return "execute", self._package, "--out", self.party.out
+
+    def check(self):
+        found, home = files_in(self.party.out), Home("coordinator", self._coordinator.home)
+        assert found.keys() <= {"North.result", "review.html"}
+        assert found.get("review.html", b"</html>").rstrip().endswith(b"</html>")
+        if "North.result" in found:
+            signed = open_result(
+                self.party.out / "North.result", open_package(self._package, home.own_keys()), home.trusted()
+            )
+            assert signed.digest.encode() in found["review.html"]
+            self._seen.add(found["North.result"])
+        kept = list(self.party.home.glob("exports/*.result"))
+        assert self._seen <= {file.read_bytes() for file in kept}
+        assert [contents(file)["sequence"] for file in kept] == [int(file.stem) for file in kept]
+
+
+class Report:
+    def __init__(self, coordinator, ran_once):
+        self.party, self._out = coordinator, coordinator.new_path("out")
+        self._arguments = [
+            ("report", ran_once.package, ran_once.result, *more, "--out") for more in ((), ("--pseudonyms",))
+        ]
+        self._whole = []
+        for arguments in self._arguments:
+            coordinator(*arguments, self._out).ok()
+            self._whole.append(files_in(self._out))
+
+    def arguments(self, number):
+        return *self._arguments[number % 2], self._out
+
+    def check(self):
+        found = files_in(self._out)
+        assert all(content in [whole.get(name) for whole in self._whole] for name, content in found.items())
+        assert {"index.html", "results.json"} <= found.keys()
+        assert found in self._whole or (self._out / "UNFINISHED").exists()
+
+
+@pytest.fixture(params=[Build, Execute, Report])
+def job(request, coordinator, ran_once):
+    keys, job = keys_of(coordinator, ran_once.site), request.param(coordinator, ran_once)
+    yield job
+    job.party(*job.arguments(0)).ok()
+    job.check()
+    assert keys == keys_of(coordinator, ran_once.site)
+    assert not list(coordinator.folder.rglob("UNFINISHED"))
+
+
+def test_a_killed_command_leaves_whole_files(job, whole):
+    moments = range(1, changes_in(run_with(job.party, *job.arguments(0))) + 1)
+    # The last changes are those to the outputs.
+    chosen = moments if whole else sorted({*random.Random(1).sample(moments, 2), *moments[-24::9], *moments[-3:-1]})
+    statuses = []
+    for number, moment in enumerate(chosen, start=1):
+        statuses.append(run_with(job.party, *job.arguments(number), kill_at=moment).status)
+        job.check()
+    assert -signal.SIGKILL in statuses
+    assert set(statuses) <= {0, -signal.SIGKILL}
+
+
+def test_two_at_once_leave_the_outputs_of_one(job, whole):
+    for _ in range(10 if whole else 1):
+        for process in [started(job.party, *job.arguments(number)) for number in range(2)]:
+            finished(process).ok()
+        job.check()
+
+
+def test_a_full_disk_is_named_and_loses_nothing(job, whole):
+    job.party(*job.arguments(0)).ok()
+    statuses = []
+    for size in [2**power for power in range(6, 19)] if whole else (1_000, 10_000):
+        ran = run_with(job.party, *job.arguments(1), limits={"RLIMIT_FSIZE": size})
+        assert ran.status == 0 or "File too large" in ran.err, ran.err
+        assert "Traceback" not in ran.err
+        statuses.append(ran.status)
+        job.check()
+    assert 1 in statuses
