@@ -20,6 +20,7 @@ _SOURCES: dict[str, list[tuple[str, ...]]] = {
 }
 WANTED = "the column site, and auroc with auroc_se, or n, events and expected, or slope with slope_se"
 _SHARES = ("auroc", "auroc_low", "auroc_high")
+_SUMMARY = re.compile(r"(grand )?totals?:?|overall|all( sites)?|pooled|combined|summary", re.IGNORECASE)
 _BLANKS = ("", "na", "n/a", "nan", "null", "nr", "-", "\u2013")
 
 
@@ -41,6 +42,8 @@ def pool_rows(rows: list[Row], label: str) -> dict[str, Synthesis]:
         raise InputError(f"{label} lists no sites.")
     by_site: dict[str, Row] = {}
     for row in rows:
+        if _SUMMARY.fullmatch(row["site"]):
+            raise row.error("site", "a site; delete a row that sums up the others, or they would count twice")
         if not row["site"] or by_site.setdefault(row["site"], row) is not row:
             raise row.error("site", "a name that no other row has, since no site may count twice")
     used = _sources(list(rows[0].cells))

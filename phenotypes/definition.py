@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 # Wider than any lifetime, and narrow enough that date arithmetic cannot overflow.
 MAX_DAYS = 1_000_000
 Days = Annotated[int, Field(strict=True, ge=0, le=MAX_DAYS)]
+_MOST_MISTAKES = 100_000
 Place = tuple[str | int, ...]
 
 
@@ -26,6 +27,8 @@ class MistakeError(ValueError):
 
 
 def mistakes_in(error: ValidationError) -> list[MistakeError]:
+    if error.error_count() > _MOST_MISTAKES:  # listing them would take gigabytes
+        return [MistakeError(f"it has {error.error_count():,} mistakes, so it is probably another kind of file")]
     mistakes = []
     for detail in error.errors(include_url=False):
         # The branches of a union are tagged in angle brackets; they are no keys of the author's.

@@ -25,8 +25,10 @@ def read_yaml(path: Path, is_text: Callable[[Place], bool] = lambda _: False) ->
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_YAML_DEPTH
     document = Document(str(path), lines={(): 1})
+    # Text that is copied from a web page has no-break spaces, which look like any other.
+    text = read_text(path, MAX_YAML_BYTES).replace("\u00a0", " ")
     try:
-        root = yaml.compose(read_text(path, MAX_YAML_BYTES))
+        root = yaml.compose(text)
     except MaxDepthExceededError as error:
         raise InputError(
             f"{path}, line {error.problem_mark.line + 1}: nested more than {MAX_YAML_DEPTH} deep."

@@ -20,18 +20,19 @@ _ACTIVATIONS: dict[Activation, Callable[[Floats], Floats]] = {
     "logistic": expit,
     "cos": np.cos,
 }
-Row = Annotated[tuple[Weight, ...], Field(min_length=1, max_length=10_000)]
+Row = Annotated[tuple[Weight, ...], Field(min_length=1, max_length=10_000, fail_fast=True)]
 
 
 class Layer(Frozen):
-    weights: Annotated[tuple[Row, ...], Field(min_length=1)]  # a row for each input, a column for each unit
+    # A row for each input, and a column for each unit.
+    weights: Annotated[tuple[Row, ...], Field(min_length=1, fail_fast=True)]
     biases: Row
     activation: Activation = "identity"
 
 
 class Network(Frozen):
     inputs: Names
-    layers: Annotated[tuple[Layer, ...], Field(min_length=1, max_length=32)]
+    layers: Annotated[tuple[Layer, ...], Field(min_length=1, max_length=32, fail_fast=True)]
 
     @model_validator(mode="after")
     def _layers_fit(self) -> Self:

@@ -21,12 +21,13 @@ Threshold = Annotated[float, Field(strict=True, ge=-MAX_THRESHOLD, le=MAX_THRESH
 class Tree(Frozen):
     """Split 0 is the root. A child of 0 or more is a later split; -1 is the first leaf, -2 the second."""
 
-    input: Annotated[tuple[Annotated[Whole, Field(ge=0)], ...], Field(max_length=MAX_SPLITS)] = ()
-    threshold: tuple[Threshold, ...] = ()
-    left: tuple[Whole, ...] = ()
-    right: tuple[Whole, ...] = ()
-    missing_left: tuple[Annotated[Whole, Field(ge=0, le=1)], ...] | None = None  # None: it takes no missing value
-    leaves: tuple[Weight, ...]
+    input: Annotated[tuple[Annotated[Whole, Field(ge=0)], ...], Field(max_length=MAX_SPLITS, fail_fast=True)] = ()
+    threshold: Annotated[tuple[Threshold, ...], Field(fail_fast=True)] = ()
+    left: Annotated[tuple[Whole, ...], Field(fail_fast=True)] = ()
+    right: Annotated[tuple[Whole, ...], Field(fail_fast=True)] = ()
+    # None: it takes no missing value.
+    missing_left: Annotated[tuple[Annotated[Whole, Field(ge=0, le=1)], ...], Field(fail_fast=True)] | None = None
+    leaves: Annotated[tuple[Weight, ...], Field(fail_fast=True)]
 
     @model_validator(mode="after")
     def _is_a_tree(self) -> Self:
@@ -74,7 +75,7 @@ class Trees(Frozen):
     precision: Literal["float32", "float64"] = "float64"  # to which both are rounded first
     zero_is_missing: Annotated[bool, Field(strict=True)] = False
     combine: Literal["sum", "mean"] = "sum"
-    ensemble: Annotated[tuple[Tree, ...], Field(min_length=1, max_length=MAX_TREES)]
+    ensemble: Annotated[tuple[Tree, ...], Field(min_length=1, max_length=MAX_TREES, fail_fast=True)]
 
     @model_validator(mode="after")
     def _trees_fit(self) -> Self:

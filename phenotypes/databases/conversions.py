@@ -14,13 +14,15 @@ SQL_TYPES: dict[ColumnKind, str] = {
 }
 EXPECTED: dict[ColumnKind, str] = {
     "whole": "a whole number with all its digits",
-    "date": "a date written year first, as 2020-01-31 or 20200131",
+    "date": "a date such as 2020-01-31 or 31-Jan-2020; 01/02/2020 could be two dates",
     "time": "a date and a 24-hour time, as 2020-01-31 17:45:00",
     "number": "a number with a decimal point",
     "text": "text",
 }
 UNREADABLE = re.compile(r"unreadable value in (\w+)\.(\w+)")
 _BLANKS = "('', 'NA', 'NULL', 'null', 'NaN', 'nan', '\\N')"
+# Those in which the day cannot be taken for the month, as Oracle, SAS and spreadsheets write them.
+_YEAR_LAST = ("%d-%b-%Y", "%d%b%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d.%m.%Y")
 FLAGS = ("invalid_reason", "standard_concept")
 
 
@@ -61,7 +63,9 @@ def _from_text(kind: ColumnKind, text: str) -> str:
     if kind == "date":
         return (
             f"CASE WHEN substr({text}, 5, 1) IN ('-', '/') AND substr({text}, 2, 1) NOT IN ('-', '/') "
-            f"THEN TRY_CAST({text} AS DATE) WHEN length({text}) = 8 THEN try_strptime({text}, '%Y%m%d')::DATE END"
+            f"THEN TRY_CAST({text} AS DATE) WHEN regexp_matches({text}, '[-. a-zA-Z][12]\\d{{3}}$') "
+            f"THEN try_strptime({text}, {list(_YEAR_LAST)})::DATE "
+            f"WHEN length({text}) = 8 THEN try_strptime({text}, '%Y%m%d')::DATE END"
         )
     if kind == "time":
         # The clock's reading is taken, whatever zone follows it, as the record's date is the local one too.

@@ -60,7 +60,7 @@ def open_duckdb(path: Path, access: Access, scratch: Path | None) -> Iterator[Da
             _share_memory(connection)
         tables: Folder | SqliteFile | Attached
         if path.is_dir() or is_sqlite(path):
-            tables = Folder(path) if path.is_dir() else SqliteFile(path, Path(spill))
+            tables = Folder(path, Path(spill)) if path.is_dir() else SqliteFile(path, Path(spill))
         else:
             try:
                 tables = Attached(connection, path, access)
@@ -134,7 +134,14 @@ class DuckDb(Database):
         listed = ", ".join(f"{value} AS {name}" for value, name in zip(values, columns, strict=True))
         # Text is parsed once; Parquet and DuckDB tables are quick to read where they lie.
         kind = "TABLE" if source.is_text else "VIEW"
-        self._create(kind, table, f"SELECT {listed} FROM {source.relation} AS stored", source.label)
+        try:
+            self._create(kind, table, f"SELECT {listed} FROM {source.relation} AS stored", source.label)
+        except DatabaseError as error:
+            cause = error.__context__
+            if not (source.tidied and isinstance(cause, duckdb.InvalidInputException)) or UNREADABLE.search(str(cause)):
+                raise
+            self._found[table] = source.tidied(), stored
+            self._present(table, columns)
 
     def _create(self, kind: str, name: str, query: str, place: str, parameters: list[Any] | None = None) -> None:
         self._execute(f"CREATE TEMPORARY {kind} {name} AS {query}", place, parameters)

@@ -3,11 +3,12 @@
 import csv
 import gzip
 import itertools
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
     from charset_normalizer import CharsetMatch
@@ -37,7 +38,9 @@ def is_zipped(file: Path) -> bool:
 def best_decoding(data: bytes) -> "CharsetMatch | None":
     from charset_normalizer import from_bytes  # slow to import, and Parquet never needs it
 
-    return from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    # The library's own ranking takes short UTF-8 with symbols for Windows text, which is hardly ever valid UTF-8.
+    readings = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
+    return min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)
 
 
 def encoding_of(file: Path) -> str:
@@ -48,8 +51,12 @@ def encoding_of(file: Path) -> str:
     return match.encoding if match else "utf_8"
 
 
+def open_text(file: Path, errors: str = "strict") -> TextIO:
+    return (gzip.open if is_zipped(file) else open)(file, "rt", encoding=encoding_of(file), errors=errors)
+
+
 def first_lines(file: Path) -> list[str]:
-    with (gzip.open if is_zipped(file) else open)(file, "rt", encoding=encoding_of(file), errors="replace") as stream:
+    with open_text(file, errors="replace") as stream:
         return [stream.readline(_LONGEST_HEADER) for _ in range(HEADER_WITHIN_LINES)]
 
 

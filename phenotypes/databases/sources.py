@@ -4,15 +4,16 @@ import glob
 import gzip
 import re
 import zlib
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import duckdb
 
 from phenotypes.databases.base import VOCABULARY_TABLES, Access, Schemas
 from phenotypes.databases.dialect import quoted_name, quoted_text
-from phenotypes.databases.headers import find_header, first_lines, is_zipped
+from phenotypes.databases.headers import find_header, first_lines, is_zipped, open_text
 from phenotypes.errors import DatabaseError
 
 _TABLE_FILE = re.compile(r"(\w+)(\.parquet|\.(?:csv|tsv)(?:\.gz)?)?", re.IGNORECASE)
@@ -23,11 +24,12 @@ class Source:
     label: str  # how a message names it
     relation: str  # SQL that can follow FROM
     is_text: bool = False
+    tidied: Callable[[], "Source"] | None = None  # a regular copy, for when the text cannot be read as it is
 
 
 class Folder:
-    def __init__(self, path: Path) -> None:
-        self.where = f"the folder {path}"
+    def __init__(self, path: Path, scratch: Path) -> None:
+        self.where, self._scratch = f"the folder {path}", scratch
         self._files: dict[str, list[Path]] = {}
         for file in sorted(path.iterdir()):
             if (name := _TABLE_FILE.fullmatch(file.name)) and (name[2] or file.is_dir()):
@@ -47,7 +49,19 @@ class Folder:
             return Source(str(file), f"read_parquet([{listed}], union_by_name = true)") if parts else None
         if file.suffix.lower() == ".parquet":
             return Source(str(file), f"read_parquet({_literal_path(file)})")
-        return delimited(file, table, columns)
+        return replace(delimited(file, table, columns), tidied=partial(self._tidied, file, table, columns))
+
+    def _tidied(self, file: Path, table: str, columns: Collection[str]) -> Source:
+        """In UTF-8, with one kind of line end and no lines of mere spaces. Each line keeps its number."""
+        copy = self._scratch / f"{table}.csv"
+        try:
+            with open_text(file) as stream, copy.open("w", encoding="utf-8", newline="\n") as out:
+                out.writelines("\n" if line.isspace() else line for line in stream)
+        except UnicodeError:
+            raise DatabaseError(f"{file} is not text in one encoding. Export it again as UTF-8.") from None
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise DatabaseError(f"{file} is not a whole gzip file.") from None
+        return replace(delimited(copy, table, columns), label=str(file))
 
 
 class Attached:

@@ -81,3 +81,9 @@ def test_an_interval_stands_in_for_a_standard_error(tmp_path):
 )
 def test_a_bad_cell_is_placed(tmp_path, right, wrong, message):
     assert message in pooled(tmp_path, TABLE.replace(right, wrong)).err
+
+
+def test_a_row_of_totals_is_not_pooled_as_a_site(tmp_path):
+    (file := tmp_path / "sites.csv").write_text("site,n,events,expected\nA,100,10,9\nB,200,30,20\nTotal,300,40,29\n")
+    ran = run("coordinator", "pool", file)
+    assert (ran.status, "line 4, column site: expected a site; delete a row that sums up" in ran.err) == (3, True)

@@ -1,5 +1,7 @@
+import datetime
 import gzip
 import hashlib
+import re
 import sqlite3
 from contextlib import closing
 
@@ -55,6 +57,14 @@ SPELLINGS = {
     "empty rows": lambda text: text.replace("\n", "\n\n"),
     "compact dates": lambda text: text.replace("-", ""),
     "NA": lambda text: text.replace(",,", ",NA,").replace(",,", ",NA,"),
+    "mixed line ends": lambda text: text.replace("\n", "\r\n", 2),
+    "lines of spaces": lambda text: text.replace("\n", "\n  \n"),
+    **{
+        spelling: lambda text, spelling=spelling: re.sub(
+            r"\d{4}-\d\d-\d\d", lambda found: f"{datetime.date.fromisoformat(found[0]):{spelling}}".upper(), text
+        )
+        for spelling in ("%d-%b-%Y", "%d%b%Y", "%d.%m.%Y", '"%B %d, %Y"')
+    },
     "padded": lambda text: text.replace(",", " , "),
 }
 
@@ -62,6 +72,12 @@ SPELLINGS = {
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_text_tables_give_the_rows_of_parquet(parquet, spelling):
     assert rows_of(as_text(parquet, SPELLINGS[spelling])) == rows_of(parquet)
+
+
+def test_utf_16_gives_the_rows_of_parquet(parquet):
+    for file in (folder := as_text(parquet)).iterdir():
+        file.write_bytes(file.read_text().encode("utf-16"))
+    assert rows_of(folder) == rows_of(parquet)
 
 
 def test_zipped_text_gives_the_rows_of_parquet(parquet):
@@ -103,6 +119,8 @@ def test_an_empty_table_never_becomes_a_column_of_zeros(parquet, table):
     ("good", "bad", "message"),
     [
         ("2020-01-11", "11/01/2020", "row 2, column drug_exposure_start_date: expected a date"),
+        ("2020-01-11", "11-JAN-20", "row 2, column drug_exposure_start_date: expected a date"),
+        ("2020-01-11", "11-01-2020", "row 2, column drug_exposure_start_date: expected a date"),
         ("2020-01-11", "11-01-20", "row 2, column drug_exposure_start_date: expected a date"),
         ("2020-01-11", "2020-02-31", "row 2, column drug_exposure_start_date: expected a date"),
         (str(2**60), "1.15292E+18", "row 2, column person_id: expected a whole number"),

@@ -70,7 +70,12 @@ def many_terms(folder):
 
 def many_mistakes(folder):
     (folder / "m.json").write_text(json.dumps({"trees": {"inputs": ["age"], "left_if": "<", "ensemble": [{}] * 10**6}}))
-    return naming("file", "m.json"), "at most 10000"
+    return naming("file", "m.json"), "'leaves' is required"
+
+
+def a_list_of_mistakes(folder):
+    (folder / "m.json").write_text(json.dumps({"intercept": 0, "examples": [1] * 10**6}))
+    return naming("file", "m.json"), "1,000,000 mistakes"
 
 
 def wide_network(folder):
@@ -101,7 +106,7 @@ def pickled_model(folder):
 
 CASES = [
     *(gzip_bomb, workbook_bomb, alias_bomb, escaping_path, escaping_link, repeated_yaml_key, repeated_json_key),
-    *(deep_json, many_terms, many_mistakes, wide_network, large_file, pickled_model),
+    *(deep_json, many_terms, many_mistakes, a_list_of_mistakes, wide_network, large_file, pickled_model),
 ]
 
 

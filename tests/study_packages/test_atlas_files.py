@@ -53,7 +53,9 @@ def test_the_public_exports(shared):
     for file in folder.glob("*.csv"):
         for name, rows in pd.read_csv(file).groupby("Name"):
             expected = rows[["Concept ID", "Exclude", "Descendants", "Mapped"]].itertuples(index=False)
-            assert sorted(read_atlas_concept_set(file, name).seeds()) == sorted(map(tuple, expected))
+            assert sorted(seed[:4] for seed in read_atlas_concept_set(file, name).seeds()) == sorted(
+                map(tuple, expected)
+            )
     with pytest.raises(InputError, match="holds 3 concept sets"):
         read_atlas_concept_set(folder / "respiratory_conceptSetExpression.csv")
 

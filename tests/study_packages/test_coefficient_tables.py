@@ -20,6 +20,7 @@ def model_of(folder, table, keys="", study=STUDY):
 
 SPELLINGS = {
     "plain": TABLE,
+    "one typeset minus": TABLE.replace("-3.5", "\u22123.5"),
     "R": '"","Estimate","Std. Error"\n"(Intercept)",-3.5,1\n"age",3e-02,1\n"history",0.8,1\n"age:history",-2e-3,1\n',
     "a paper": "Table 2. The model\nVariable\tβ (95% CI)\tOR\n"
     "Constant\t\u22123·5\t\nAge\t0·03 (0·01 to 0·05)***\t1·03\n"

@@ -1,6 +1,11 @@
+from pathlib import Path
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from phenotypes.errors import InputError
+from study_packages.documents import decoded
 from study_packages.sources import bundled_studies, read_study
 from study_packages.study import Study
 from tests.support.clinic import STUDY
@@ -94,3 +99,12 @@ def test_a_file_that_multiplies_itself_is_refused(tmp_path, name):
 def test_a_study_survives_being_written_out(name):
     study = read_study(name).study
     assert Study.model_validate(study.to_written()) == study
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\ufeff"), max_size=12))
+def test_utf_8_is_never_taken_for_another_encoding(text):
+    assert decoded(f"a,b\n{text}4.9\n".encode(), Path("it")) == f"a,b\n{text}4.9\n"
+
+
+def test_no_break_spaces_read_as_spaces(tmp_path):
+    assert read(tmp_path, STUDY.replace(" ", "\u00a0")) == read(tmp_path, STUDY)
