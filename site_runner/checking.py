@@ -33,7 +33,7 @@ def check(
     home: SiteHome, package_file: Path, progress: Progress = lambda *_: None, everyone: bool = False
 ) -> list[Remark]:
     settings, study = home.settings(), SeenStudies(home).open(package_file).study
-    with tested_database(home, settings, study, home.folder("runs"), progress) as database:
+    with tested_database(home, settings, study, progress) as database:
         sample = None if everyone else sample_persons(database, SAMPLE_SIZE)
         extraction = study.extraction(settings, settings.plan(sample.ranges if sample else None))
         survey = Survey(extraction.compiler)

@@ -1,6 +1,9 @@
 """The site's home and its settings."""
 
-from collections.abc import Sequence
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -40,3 +43,27 @@ class SiteHome(Home):
     def settings(self) -> Settings:
         self.require()
         return self.read(self.settings_file).validated(Settings)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder for one run's patient rows. Those of runs that were killed go too: a live run holds its lock."""
+        from filelock import FileLock, Timeout  # slow to import
+
+        def remove(folder: Path) -> None:
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.with_suffix(".lock").unlink(missing_ok=True)
+
+        with self.locked():
+            for other in list(filter(Path.is_dir, self.folder("scratch").iterdir())):
+                with suppress(Timeout):
+                    (probe := FileLock(other.with_suffix(".lock"), timeout=0, mode=0o600)).acquire()
+                    probe.release()
+                    remove(other)
+            own = Path(tempfile.mkdtemp(dir=self.folder("scratch")))
+            (lock := FileLock(own.with_suffix(".lock"), mode=0o600)).acquire()
+        try:
+            yield own
+        finally:
+            with self.locked():
+                lock.release()
+                remove(own)

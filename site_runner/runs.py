@@ -68,7 +68,7 @@ class Run:
         self.options.progress(done, total, step)
 
     def database(self) -> AbstractContextManager[Database]:
-        return tested_database(self.home, self.settings, self.package.study, self.folder.path, self.progress)
+        return tested_database(self.home, self.settings, self.package.study, self.progress)
 
     def finish(self, extract: Extract, released: Mapping[str, Rows], **fields: Any) -> Finished:
         """`released` holds the rows behind each part of the result, and `fields` those parts."""

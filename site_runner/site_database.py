@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from phenotypes.databases.base import Database
 from phenotypes.databases.opening import open_database
@@ -15,10 +14,8 @@ from study_packages.study import Study
 
 
 @contextmanager
-def tested_database(
-    home: SiteHome, settings: Settings, study: Study, scratch: Path, progress: Progress
-) -> Iterator[Database]:
-    with open_database(settings, scratch) as database:
+def tested_database(home: SiteHome, settings: Settings, study: Study, progress: Progress) -> Iterator[Database]:
+    with home.scratch() as scratch, open_database(settings, scratch) as database:
         progress(0, 1, "Running the self-test")
         self_test(database, study.uses_times())
         try:

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from site_runner.home import SiteHome
 from study_packages.homes import Home
 from study_packages.packages import open_package
 from study_packages.result_files import open_result
@@ -123,3 +124,14 @@ def test_a_full_disk_is_named_and_loses_nothing(job, whole):
         statuses.append(ran.status)
         job.check()
     assert 1 in statuses
+
+
+def test_a_run_removes_what_a_killed_one_spilled_and_spares_a_live_one(ran_once):
+    site = ran_once.site
+    with SiteHome(site.home).scratch() as live:
+        (live / "rows").write_text("1")
+        (site.home / "scratch/killed").mkdir()
+        (site.home / "scratch/killed/rows").write_text("1")
+        run_with(site, "check", ran_once.package).ok()
+        assert list(site.home.rglob("rows")) == [live / "rows"]
+    assert list(site.home.glob("scratch/*")) == []
