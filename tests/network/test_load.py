@@ -36,7 +36,8 @@ def test_a_killed_server_loses_no_acknowledged_result_and_shows_no_partial_one(c
         for sequence in range(MOST_RESULTS_OF_A_SITE):
             data = site.result(study, sequence=sequence)
             try:
-                assert site.ask("POST", study.results, data).status_code == 201
+                answer = site.ask("POST", study.results, data)
+                assert answer.status_code == 201, answer.text
             except requests.RequestException:
                 return broken.append((site, study, data))
             finally:
