@@ -31,7 +31,24 @@ def converted(table: str, column: str, stored_name: str, stored_type: str) -> st
     value, unreadable = conversion(column, stored_name, stored_type)
     if unreadable is None:
         return value
-    return f"CASE WHEN {unreadable} THEN error({quoted_text(f'unreadable value in {table}.{column}')}) ELSE {value} END"
+    checked = (
+        f"CASE WHEN {unreadable} THEN error({quoted_text(f'unreadable value in {table}.{column}')}) ELSE {value} END"
+    )
+    if stored_type != "VARCHAR":
+        return checked
+    # Nearly all text is empty or spelt the usual way, and is then spared the search for its spelling.
+    stored = quoted_name(stored_name)
+    return f"CASE WHEN {stored} <> '' THEN coalesce({_usually(column_kind(column), stored)}, {checked}) END"
+
+
+def _usually(kind: ColumnKind, text: str) -> str:
+    if kind == "date":
+        return f"CASE WHEN {text} LIKE '____-__-__' THEN TRY_CAST({text} AS DATE) END"
+    if kind == "time":
+        return f"CASE WHEN {text} LIKE '____-__-__ __:__:__' THEN {_seconds(f'TRY_CAST({text} AS TIMESTAMP)')} END"
+    if kind == "whole":
+        return f"CASE WHEN NOT contains({text}, '.') THEN TRY_CAST({text} AS BIGINT) END"
+    return f"nullif(TRY_CAST({text} AS DOUBLE), 'NaN'::DOUBLE)"
 
 
 def conversion(column: str, stored_name: str, stored_type: str) -> tuple[str, str | None]:

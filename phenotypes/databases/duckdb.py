@@ -39,7 +39,7 @@ _SETTINGS: dict[str, Any] = {
     "preserve_insertion_order": False,
     "python_enable_replacements": False,
 }
-_BYTES_PER_THREAD = 600_000_000
+_BYTES_PER_THREAD = 500_000_000
 _CSV_FAULTS = {
     "Expected Number of Columns": "the row does not have as many fields as the header",
     "unterminated quote": "a quote is not closed",
