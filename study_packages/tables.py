@@ -104,7 +104,7 @@ def _sheets(path: Path) -> Iterator[Sheet]:
                 raise InputError(f"{path}: a sheet spans more than {MAX_CELLS:,} cells. Save the table as CSV.")
             rows = sheet.to_python(skip_empty_area=False)
             yield [(line, [_cell_text(cell) for cell in cells]) for line, cells in enumerate(rows, start=1)]
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError):
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
         raise InputError(f"{path} is not a workbook that can be read.") from None
 
 
