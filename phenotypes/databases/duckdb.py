@@ -1,13 +1,14 @@
 """The embedded back end, for files and folders. Each stage becomes a temporary table."""
 
+import itertools
 import re
 import tempfile
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import duckdb
 
@@ -39,6 +40,7 @@ _SETTINGS: dict[str, Any] = {
     "preserve_insertion_order": False,
     "python_enable_replacements": False,
 }
+_Result = TypeVar("_Result")
 _BYTES_PER_THREAD = 500_000_000
 _CSV_FAULTS = {
     "Expected Number of Columns": "the row does not have as many fields as the header",
@@ -56,8 +58,6 @@ def open_duckdb(path: Path, access: Access, scratch: Path | None) -> Iterator[Da
         settings = _SETTINGS | {"temp_directory": spill} | {name: cap for name, cap in caps.items() if cap}
         connection = stack.enter_context(duckdb.connect(config=settings))
         connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-        if not access.memory_gb:
-            _share_memory(connection)
         tables: Folder | SqliteFile | Attached
         if path.is_dir() or is_sqlite(path):
             tables = Folder(path, Path(spill)) if path.is_dir() else SqliteFile(path, Path(spill))
@@ -70,11 +70,15 @@ def open_duckdb(path: Path, access: Access, scratch: Path | None) -> Iterator[Da
         yield DuckDb(connection, tables, access)
 
 
-def _share_memory(connection: duckdb.DuckDBPyConnection) -> None:
-    """DuckDB would take most of a shared server, and spilling costs it little."""
+def _memory_limits(connection: duckdb.DuckDBPyConnection) -> list[int]:
+    """DuckDB would take most of a shared server, and spilling costs it little. The later ones are for when it fails."""
     query = "SELECT parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
     [(available, threads)] = connection.execute(query).fetchall()
-    connection.execute(f"SET memory_limit = '{min(available, max(threads, 2) * _BYTES_PER_THREAD):d}B'")
+    return sorted({min(available, max(threads, 2) * _BYTES_PER_THREAD * 2**step) for step in range(12)})
+
+
+def _lacks_memory(error: Exception) -> bool:
+    return str(error).startswith("Out of Memory Error")
 
 
 class DuckDb(Database):
@@ -84,6 +88,23 @@ class DuckDb(Database):
         self._connection, self._tables, self._access, self.where = connection, tables, access, tables.where
         self._found: dict[str, tuple[Source, StoredColumns]] = {}
         self._created: list[str] = []
+        self._memory_limits = [] if access.memory_gb else _memory_limits(connection)
+        self._take_more_memory()
+
+    def _take_more_memory(self) -> bool:
+        if found := bool(self._memory_limits):
+            self._connection.execute(f"SET memory_limit = '{self._memory_limits.pop(0):d}B'")
+        return found
+
+    def _attempted(self, place: str, work: Callable[[], _Result]) -> _Result:
+        """Some steps cannot spill."""
+        with self._explained(place):
+            while True:
+                try:
+                    return work()
+                except (duckdb.Error, OSError) as error:
+                    if not (_lacks_memory(error) and self._take_more_memory()):
+                        raise
 
     def run(self, stage: Stage) -> None:
         text, parameters = statement(stage.query)
@@ -93,19 +114,27 @@ class DuckDb(Database):
         return (Answer(partial(self._whole, query), self._parts(query)) for query in queries)
 
     def _whole(self, query: Query) -> Columns:
-        with self._explained("Fetching rows"):
-            return dict(self._connection.execute(*statement(query)).fetchnumpy())
+        return self._attempted("Fetching rows", lambda: dict(self._connection.execute(*statement(query)).fetchnumpy()))
 
     def _parts(self, query: Query) -> Iterator[Columns]:
-        text, parameters = statement(query)
+        def start() -> Iterator["pyarrow.RecordBatch"]:
+            # What cannot spill is done before the first rows come.
+            reader = self._relation(query).to_arrow_reader(ROWS_IN_A_PART)
+            return itertools.chain(list(itertools.islice(reader, 1)), reader)
+
+        batches = self._attempted("Fetching rows", start)
         with self._explained("Fetching rows"):
-            yield from map(columns_of, self._connection.sql(text, params=parameters).to_arrow_reader(ROWS_IN_A_PART))
+            yield from map(columns_of, batches)
 
     def fetch_tables(self, queries: Sequence[Query]) -> Iterator["pyarrow.Table"]:
-        for text, parameters in map(statement, queries):
-            with self._explained("Fetching rows"):
-                table = self._connection.sql(text, params=parameters).to_arrow_table()
-            yield table
+        def table(query: Query) -> "pyarrow.Table":
+            return self._relation(query).to_arrow_table()
+
+        return (self._attempted("Fetching rows", partial(table, query)) for query in queries)
+
+    def _relation(self, query: Query) -> duckdb.DuckDBPyRelation:
+        text, parameters = statement(query)
+        return self._connection.sql(text, params=parameters)
 
     def _columns_of(self, table: str, wanted: Collection[str]) -> StoredColumns | None:
         source = self._tables.find(table, wanted)
@@ -148,8 +177,7 @@ class DuckDb(Database):
         self._created.append(f"{kind} temp.{name}")
 
     def _execute(self, text: str, place: str, parameters: list[Any] | None = None) -> duckdb.DuckDBPyConnection:
-        with self._explained(place):
-            return self._connection.execute(text, parameters)
+        return self._attempted(place, partial(self._connection.execute, text, parameters))
 
     @contextmanager
     def _explained(self, place: str) -> Iterator[None]:
@@ -178,6 +206,7 @@ class DuckDb(Database):
             return f"{place}, line {line[1]}: {cause}."
         if str(error).startswith("INTERRUPT Error") and self._access.statement_seconds:
             return too_slow(place, self._access)
-        if str(error).startswith("Out of Memory Error"):
-            return f"{place}: there is not enough memory, or disk to spill to."
+        if _lacks_memory(error):
+            cap = f" Raise the site's memory_gb above {self._access.memory_gb}." * bool(self._access.memory_gb)
+            return f"{place}: there is not enough memory, or disk to spill to.{cap}"
         return f"{place}: DuckDB failed with {type(error).__name__}. Check that the files are whole and readable."

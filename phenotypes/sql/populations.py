@@ -110,7 +110,7 @@ def _time_at_risk(population: Population, entries: sa.Subquery) -> sa.CTE:
         from_index(first).label("first_at_risk"),
         from_index(capped(planned, observed)).label("last_at_risk"),
         one_if(planned > observed).label("cut_short"),
-    ).cte()
+    ).cte("at_risk")
 
 
 def _timed_bounds(population: Population, entries: sa.Subquery, last_date: Value | None) -> tuple[Value, Value]:

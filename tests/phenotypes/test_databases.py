@@ -8,6 +8,7 @@ from contextlib import closing
 import duckdb
 import pandas as pd
 import pytest
+import sqlalchemy as sa
 
 from phenotypes.databases.base import Access
 from phenotypes.databases.opening import open_database, to_store
@@ -192,3 +193,15 @@ def test_no_secret_in_a_url_is_stored(url):
     with pytest.raises(DatabaseError, match="never stored") as refusal:
         to_store(url)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_the_default_memory_grows_where_a_step_needs_it_and_a_sites_cap_does_not(parquet, monkeypatch):
+    expected = rows_of(parquet)
+    monkeypatch.setattr("phenotypes.databases.duckdb._BYTES_PER_THREAD", 100_000)
+    assert rows_of(parquet) == expected
+    whole = sa.select(sa.func.len(sa.func.list(sa.column("range")))).select_from(sa.func.range(20_000_000))
+    with (
+        open_database(Access(database=str(parquet), memory_gb=0.05)) as database,
+        pytest.raises(DatabaseError, match="Raise the site's memory_gb"),
+    ):
+        database.fetch(whole)

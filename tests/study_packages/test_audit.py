@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from pydantic import BaseModel
 
+from models.scoring import FrozenModel
 from study_packages.results import Result
 from tests.support import score_search
 from tests.support.audited_fields import audited_fields
@@ -90,7 +91,8 @@ def test_a_count_is_fixed_only_if_no_alternative_lets_it_move(other_reason, verd
 
 
 def fields_under(annotation):
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+    """A trained model is listed as one field, with the rules of its own that cover it."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel) and annotation is not FrozenModel:
         for name, field in annotation.model_fields.items():
             yield annotation.__name__, name
             yield from fields_under(field.annotation)
