@@ -9,7 +9,7 @@ from models.metrics import Estimate
 from models.samples import Positions, Sample, Wholes, chunks
 from models.scoring import Floats
 
-# Rows of nearly the same log odds and value are fitted as one, at their means. That moves an estimate by about 1e-5.
+# Rows of nearly the same log odds and value are fitted as one, at their means. An estimate moves by under 1e-4.
 _BINS = 1024
 _STEPS = 512
 _ROWS_WORTH_STEPS = 100_000

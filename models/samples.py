@@ -67,7 +67,7 @@ class Sample:
 
     @classmethod
     def _of_sorted(cls, risk: Floats, position: Positions, outcome: Flags, person: Positions | None) -> "Sample":
-        is_new = _starts_run(risk)
+        is_new = starts_run(risk)
         level, levels = np.cumsum(is_new, dtype=np.int32) - 1, int(is_new.sum())
         cases = np.bincount(level[outcome], minlength=levels)
         rows = SortedRows(position, level, outcome, person)
@@ -117,7 +117,7 @@ def chunks(length: int) -> Iterator[slice]:
     return (slice(start, start + _CHUNK) for start in range(0, length, _CHUNK))
 
 
-def _starts_run(values: NDArray[np.generic]) -> Flags:
+def starts_run(values: NDArray[np.generic]) -> Flags:
     starts = np.ones(len(values), dtype=bool)
     starts[1:] = values[1:] != values[:-1]
     return starts
@@ -125,7 +125,7 @@ def _starts_run(values: NDArray[np.generic]) -> Flags:
 
 def _numbered(person: NDArray[np.generic]) -> Positions | None:
     if person.dtype.kind == "i" and (np.asarray(person[1:], np.int64) >= np.asarray(person[:-1], np.int64)).all():
-        numbers = np.cumsum(_starts_run(person)) - 1
+        numbers = np.cumsum(starts_run(person)) - 1
     else:
         numbers = np.unique(person, return_inverse=True)[1]
     return numbers.astype(np.int32) if len(numbers) and numbers.max() + 1 < len(numbers) else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from models.samples import Flags, Sample, Wholes
+from models.samples import Flags, Sample, Wholes, starts_run
 from models.scoring import Floats, ScoringError
 from phenotypes.errors import DatabaseError, InputError
 from phenotypes.populations import Population
@@ -99,7 +99,7 @@ def _by_person(rows: Rows, risks: dict[str, Floats]) -> tuple[Rows, dict[str, Fl
 
 def _persons(ordered_ids: Wholes) -> tuple[Wholes, Wholes]:
     """Where each person's rows start, and each row's person."""
-    is_first = np.append(True, ordered_ids[1:] != ordered_ids[:-1])
+    is_first = starts_run(ordered_ids)
     return np.flatnonzero(is_first), np.cumsum(is_first) - 1
 
 

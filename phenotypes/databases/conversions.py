@@ -3,7 +3,7 @@
 import re
 
 from phenotypes.databases.dialect import quoted_name, quoted_text
-from phenotypes.sql.columns import ColumnKind, column_kind
+from phenotypes.sql.columns import MISSING_TEXTS, ColumnKind, column_kind
 
 SQL_TYPES: dict[ColumnKind, str] = {
     "whole": "BIGINT",
@@ -20,7 +20,7 @@ EXPECTED: dict[ColumnKind, str] = {
     "text": "text",
 }
 UNREADABLE = re.compile(r"unreadable value in (\w+)\.(\w+)")
-_BLANKS = "('', 'NA', 'NULL', 'null', 'NaN', 'nan', '\\N')"
+_BLANKS = f"({', '.join(map(quoted_text, MISSING_TEXTS))})"
 # Those in which the day cannot be taken for the month, as Oracle, SAS and spreadsheets write them.
 _YEAR_LAST = ("%d-%b-%Y", "%d%b%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d.%m.%Y")
 FLAGS = ("invalid_reason", "standard_concept")

@@ -13,11 +13,11 @@ from sqlalchemy.sql.elements import ClauseList
 
 from phenotypes.databases.base import StoredColumns
 from phenotypes.databases.conversions import FLAGS, SQL_TYPES
-from phenotypes.sql.columns import ColumnKind, column_kind
+from phenotypes.sql.columns import MISSING_TEXTS, ColumnKind, column_kind
 from phenotypes.sql.expressions import NumberWithin, Query, _AddDays, _DaysBetween
 
 _SQL_TYPES: dict[ColumnKind, str] = SQL_TYPES | {"text": "STRING"}
-_BLANKS = r"('', 'NA', 'NULL', 'null', 'NaN', 'nan', '\\N')"
+_BLANKS = repr(MISSING_TEXTS)  # Spark escapes a backslash as Python does
 _EXACT_BELOW = {"double": 2**53, "float": 2**24}
 
 

@@ -14,6 +14,7 @@ _TEXT_IDS = {
 _WHOLE = {"concept_id_1", "concept_id_2", "refills", "days_supply", "gap_days", "episode_number"}
 _WHOLE |= {"year_of_birth", "month_of_birth", "day_of_birth", "min_levels_of_separation"}
 _NUMBERS = {"value_as_number", "range_low", "range_high", "quantity", "dose_value"}
+MISSING_TEXTS = ("", "NA", "NULL", "null", "NaN", "nan", "\\N")  # as exports spell a missing value
 
 
 def column_kind(name: str) -> ColumnKind:
