@@ -50,11 +50,13 @@ $(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@ $(VENV)/installed
 
 # The requirements of the two servers clash with ours and with each other's. Of mssql-cli, only a parser is used.
+# bqemulator needs two packages that have only pre-releases, and pip does not find a matching pair by itself.
 $(EMULATORS)/installed: $(VENV)/installed-dev
 	$(INSTALL) zetasql==0.1.5
 	$(PYTHON) -m venv $(EMULATORS)/fakesnow
 	$(EMULATORS)/fakesnow/bin/python -m pip install --quiet 'fakesnow[server]==0.12.1' 'snowflake-connector-python<5'
 	$(PYTHON) -m venv $(EMULATORS)/bqemulator
-	$(EMULATORS)/bqemulator/bin/python -m pip install --quiet bqemulator==1.4.0 numpy
+	$(EMULATORS)/bqemulator/bin/python -m pip install --quiet bqemulator==1.4.0 numpy \
+		opentelemetry-instrumentation-fastapi==0.67b1 opentelemetry-instrumentation-grpc==0.67b1
 	$(INSTALL) --upgrade --no-deps --platform manylinux1_x86_64 --target $(EMULATORS)/mssql-cli mssql-cli==1.0.0
 	@touch $@
