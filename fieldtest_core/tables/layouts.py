@@ -66,12 +66,13 @@ def is_zipped(file: Path) -> bool:
 
 def read_parts(file: Path) -> Generator[str]:
     """Reads the text of a file, zipped or not, in parts of whole lines."""
-    with _opened(file) as stream:
+    with opened(file) as stream:
         yield from decoded_parts(stream, file)
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
+def opened(file: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
+    """Opens the bytes of a file, zipped or not."""
     try:
         with gzip.open(file) if is_zipped(file) else file.open("rb") as stream:
             yield stream
@@ -136,7 +137,7 @@ def _with_true_quotes(layout: Layout, first_part: str, is_header_quoted: bool) -
 
 def _holds_a_quote(file: Path) -> bool:
     """Searches the bytes, which is much quicker than decoding them."""
-    with _opened(file) as stream:
+    with opened(file) as stream:
         return any(b'"' in block for block in iter(partial(stream.read, PART_LENGTH), b""))
 
 

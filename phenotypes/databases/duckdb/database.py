@@ -33,8 +33,9 @@ from phenotypes.databases.conversions import (
 from phenotypes.databases.duckdb.converter import DuckDbConverter
 from phenotypes.databases.duckdb.dialect import statement
 from phenotypes.databases.duckdb.sqlite import SqliteFile, is_sqlite
-from phenotypes.databases.duckdb.stored_tables import Attached, Folder, StoredTable
+from phenotypes.databases.duckdb.stored_tables import Attached, Folder, StoredTable, parquet_files_in
 from phenotypes.databases.time_zones import ZoneChooser
+from phenotypes.sql.columns import column_kind
 from phenotypes.sql.expressions import Query
 from phenotypes.sql.plan import Stage
 
@@ -81,7 +82,7 @@ def open_duckdb(path: Path, access: Access, scratch: Path | None) -> Iterator[Da
                     "another program is writing to it" if "lock" in str(error) else "it is not a DuckDB or SQLite file"
                 )
                 raise DatabaseError(f"{path} cannot be opened: {cause}.") from None
-        yield DuckDb(connection, tables, access)
+        yield DuckDb(connection, tables, access, Path(spill))
 
 
 def _memory_limits(connection: duckdb.DuckDBPyConnection, access: Access) -> list[int]:
@@ -103,11 +104,17 @@ def _lacks_memory(error: Exception) -> bool:
 
 class DuckDb(Database):
     def __init__(
-        self, connection: duckdb.DuckDBPyConnection, tables: Folder | SqliteFile | Attached, access: Access
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        tables: Folder | SqliteFile | Attached,
+        access: Access,
+        scratch: Path,
     ) -> None:
         self._connection = connection
         self._tables = tables
         self._access = access
+        self._scratch = scratch
+        self._typed_copies = ExitStack()
         self.where = tables.where
         self._found: dict[str, StoredTable] = {}
         self._stored: dict[str, StoredColumns] = {}
@@ -202,6 +209,7 @@ class DuckDb(Database):
         finally:
             while self._created:
                 self._connection.execute(f"DROP {self._created.pop()}")
+            self._typed_copies.close()
 
     def _first_rows(self, table: str, values: Sequence[str], condition: str, count: int) -> list[Sequence[Any]]:
         def fetch(found: StoredTable) -> list[Sequence[Any]]:
@@ -212,10 +220,29 @@ class DuckDb(Database):
 
     def _present(self, table: str, columns: Sequence[str], found: StoredTable) -> None:
         stored = self._stored.get(table, {})
-        listed = ", ".join(f"{_CONVERTER.column(table, name, stored)} AS {name}" for name in columns)
-        # Text is parsed once; Parquet and DuckDB tables are quick to read where they lie.
-        kind = "TABLE" if found.is_text else "VIEW"
-        self._create(kind, table, f"SELECT {listed} FROM {found.relation} AS stored", found.label)
+        values = {name: _CONVERTER.column(table, name, stored) for name in columns}
+        relation = found.relation
+        kind = "VIEW"  # Parquet and DuckDB tables are quick to read where they lie, but text is parsed only once
+        if found.texts:
+            rules = {name: value for name, value in values.items() if name in stored}
+            if copy := self._typed_copy(found, rules):
+                relation = copy
+                values |= {name: name for name in rules if column_kind(name) != "text"}
+            else:
+                kind = "TABLE"
+        listed = ", ".join(f"{value} AS {name}" for name, value in values.items())
+        self._create(kind, table, f"SELECT {listed} FROM {relation} AS stored", found.label)
+
+    def _typed_copy(self, found: StoredTable, rules: Mapping[str, str]) -> str | None:
+        """Returns SQL that reads a typed copy of a text table, or None if DuckDB has to parse the text itself."""
+        from phenotypes.databases.duckdb.typed_copies import TypedCopier  # Arrow is slow to import
+
+        folder = tempfile.TemporaryDirectory(dir=self._scratch)
+        self._typed_copies.callback(folder.cleanup)
+        if TypedCopier(self._connection, rules).copy(found.texts, Path(folder.name)):
+            return parquet_files_in(Path(folder.name))
+        folder.cleanup()
+        return None
 
     def _reading(self, table: str, read: Callable[[StoredTable], _Result]) -> _Result:
         """Reads a table as it is, or else its tidy copy."""
@@ -272,7 +299,9 @@ class DuckDb(Database):
         if line := re.search(r"CSV Error on Line: (\d+)", str(error)):
             cause = next((text for sign, text in _CSV_CAUSES.items() if sign in str(error)), "the row cannot be read")
             parts = (part for found in self._found.values() for part in found.parts)
-            place = next((part.label for part in parts if f"file = {part.file}\n" in str(error)), place)
+            place = next(
+                (part.label for part in parts for text in part.texts if f"file = {text.file}\n" in str(error)), place
+            )
             return f"{place}, line {line[1]}: {cause}."
         if str(error).startswith("INTERRUPT Error") and self._access.statement_seconds:
             return time_limit_message(place, self._access)

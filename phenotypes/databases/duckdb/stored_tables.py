@@ -24,16 +24,22 @@ from phenotypes.databases.table_files import (
 
 
 @dataclass(frozen=True)
+class TextFile:
+    file: Path
+    layout: Layout
+    partition: Mapping[str, str | None]
+
+
+@dataclass(frozen=True)
 class StoredTable:
     """Says how DuckDB reads one of a site's tables, or one part of it."""
 
     label: str  # how a message names it
     relation: str  # SQL that can follow FROM
-    is_text: bool = False
     tidied: Callable[[], "StoredTable"] | None = None  # makes a tidy copy, if DuckDB cannot read the text as it is
     zones: Mapping[str, str] = field(default_factory=dict)  # the zone that is named for each column of instants
     parts: Sequence["StoredTable"] = ()  # by these, a message can name the file that is at fault
-    file: Path | None = None  # the text that is read
+    texts: Sequence[TextFile] = ()  # the files of text that are read, which may be tidy copies
 
 
 class Folder:
@@ -88,7 +94,8 @@ class Attached:
 
 
 def _stacked(files: TableFiles, parts: Sequence[StoredTable]) -> StoredTable:
-    return StoredTable(str(files.path), _union(part.relation for part in parts), is_text=True, parts=parts)
+    texts = [text for part in parts for text in part.texts]
+    return StoredTable(str(files.path), _union(part.relation for part in parts), parts=parts, texts=texts)
 
 
 def _union(selects: Iterable[str]) -> str:
@@ -100,7 +107,8 @@ def _text_part(part: Part, file: Path, layout: Layout, columns: Collection[str])
     values = {name: _text_value(value) for name, value in part.partition.items()}
     values |= {name: quoted_name(name) for name in layout.names}
     listed = ", ".join(f"{values[name]} AS {quoted_name(name)}" for name in columns if name in values)
-    return StoredTable(str(part.file), f"(SELECT {listed} FROM {_read_csv(file, layout, columns)})", file=file)
+    relation = f"(SELECT {listed} FROM {_read_csv(file, layout, columns)})"
+    return StoredTable(str(part.file), relation, texts=[TextFile(file, layout, part.partition)])
 
 
 def _text_value(value: str | None) -> str:
@@ -138,6 +146,11 @@ def _partition_value(column: str) -> str:
     return f"NULLIF({value}, {quoted_text(NULL_PARTITION)})"
 
 
+def parquet_files_in(folder: Path) -> str:
+    """Writes SQL that reads the files which we have written to a folder."""
+    return f"read_parquet({quoted_text(glob.escape(str(folder)) + '/*.parquet')}, hive_partitioning = false)"
+
+
 def _literal_path(file: Path) -> str:
     return quoted_text(glob.escape(str(file)))
 
@@ -145,7 +158,8 @@ def _literal_path(file: Path) -> str:
 def delimited(file: Path, table: str, columns: Collection[str]) -> StoredTable:
     """Reads every field as text, below the first line that names a wanted column."""
     with _as_database_error():
-        return StoredTable(str(file), _read_csv(file, _layout(file, table, columns), columns), is_text=True)
+        layout = _layout(file, table, columns)
+        return StoredTable(str(file), _read_csv(file, layout, columns), texts=[TextFile(file, layout, {})])
 
 
 def _layout(file: Path, table: str, columns: Collection[str]) -> Layout:
