@@ -33,7 +33,7 @@ from phenotypes.databases.conversions import (
 from phenotypes.databases.duckdb.converter import DuckDbConverter
 from phenotypes.databases.duckdb.dialect import statement
 from phenotypes.databases.duckdb.sqlite import SqliteFile, is_sqlite
-from phenotypes.databases.duckdb.stored_tables import Attached, Folder, StoredTable, parquet_files_in
+from phenotypes.databases.duckdb.stored_tables import Attached, Folder, StoredTable, read_typed_copy
 from phenotypes.databases.time_zones import ZoneChooser
 from phenotypes.sql.columns import column_kind
 from phenotypes.sql.expressions import Query
@@ -225,7 +225,7 @@ class DuckDb(Database):
         kind = "VIEW"  # Parquet and DuckDB tables are quick to read where they lie, but text is parsed only once
         if found.texts:
             rules = {name: value for name, value in values.items() if name in stored}
-            if copy := self._typed_copy(found, rules):
+            if copy := self._typed_copy(table, found, rules):
                 relation = copy
                 values |= {name: name for name in rules if column_kind(name) != "text"}
             else:
@@ -233,16 +233,13 @@ class DuckDb(Database):
         listed = ", ".join(f"{value} AS {name}" for name, value in values.items())
         self._create(kind, table, f"SELECT {listed} FROM {relation} AS stored", found.label)
 
-    def _typed_copy(self, found: StoredTable, rules: Mapping[str, str]) -> str | None:
+    def _typed_copy(self, table: str, found: StoredTable, rules: Mapping[str, str]) -> str | None:
         """Returns SQL that reads a typed copy of a text table, or None if DuckDB has to parse the text itself."""
         from phenotypes.databases.duckdb.typed_copies import TypedCopier  # Arrow is slow to import
 
-        folder = tempfile.TemporaryDirectory(dir=self._scratch)
-        self._typed_copies.callback(folder.cleanup)
-        if TypedCopier(self._connection, rules).copy(found.texts, Path(folder.name)):
-            return parquet_files_in(Path(folder.name))
-        folder.cleanup()
-        return None
+        file = self._scratch / f"{table}.parquet"
+        self._typed_copies.callback(file.unlink, missing_ok=True)
+        return read_typed_copy(file) if TypedCopier(self._connection, rules).copy(found.texts, file) else None
 
     def _reading(self, table: str, read: Callable[[StoredTable], _Result]) -> _Result:
         """Reads a table as it is, or else its tidy copy."""

@@ -146,9 +146,8 @@ def _partition_value(column: str) -> str:
     return f"NULLIF({value}, {quoted_text(NULL_PARTITION)})"
 
 
-def parquet_files_in(folder: Path) -> str:
-    """Writes SQL that reads the files which we have written to a folder."""
-    return f"read_parquet({quoted_text(glob.escape(str(folder)) + '/*.parquet')}, hive_partitioning = false)"
+def read_typed_copy(file: Path) -> str:
+    return f"read_parquet({_literal_path(file)}, hive_partitioning = false)"
 
 
 def _literal_path(file: Path) -> str:

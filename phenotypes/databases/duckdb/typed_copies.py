@@ -1,13 +1,15 @@
-"""Copies a text table to typed Parquet files, which takes a third of the time that DuckDB takes to read the text.
+"""Copies a text table to a typed Parquet file, which takes half the time that DuckDB takes to read the text.
 
 Arrow parses the text in blocks of whole lines. It is trusted only with text that every parser reads alike, and it words
 no error. Any other table is left to DuckDB's strict parser, which reads it or names the place of the fault.
 """
 
 import codecs
+import itertools
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,7 +28,7 @@ from phenotypes.sql.columns import ColumnKind, column_kind
 
 _BLOCK_BYTES = 2**23
 _CHUNK_BYTES = 2**19  # Arrow refuses a line that spans two whole chunks, as DuckDB refuses one of 2 MB
-_MOST_THREADS = 8
+_MOST_THREADS = 4  # more would only wait for the one that reads and writes
 _TRIAL_VALUES = 100
 _TYPES: dict[ColumnKind, pa.DataType] = {
     "whole": pa.int64(),
@@ -55,34 +57,43 @@ class TypedCopier:
         self._columns = list(rules)
         self._rules = rules
 
-    def copy(self, sources: Sequence[TextFile], folder: Path) -> bool:
-        """Writes a file for each block. Returns False if the table has to be read by DuckDB."""
-        [(threads,)] = self._connection.execute("SELECT current_setting('threads')").fetchall()
-        threads = min(threads, _MOST_THREADS)
-        blocks = (block for source in sources for block in _blocks(source))
-        under_way: deque[Future[None]] = deque()
+    def copy(self, sources: Sequence[TextFile], file: Path) -> bool:
+        """Returns False if the table has to be read by DuckDB. The copy is one file, whose statistics guide joins."""
         try:
-            with ThreadPoolExecutor(threads) as workers:
-                for number, block in enumerate(blocks):
-                    if len(under_way) == threads:
-                        under_way.popleft().result()
-                    under_way.append(workers.submit(self._copy_block, block, folder / f"{number}.parquet"))
-                for outcome in under_way:
-                    outcome.result()
+            with closing(self._tables(sources)) as tables:
+                self._write(tables, file)
         except (_IrregularTextError, InputError, OSError, pa.ArrowInvalid, duckdb.Error):
+            file.unlink(missing_ok=True)
             return False
         finally:
             pa.default_memory_pool().release_unused()
-        return bool(under_way)
+        return True
 
-    def _copy_block(self, block: _Block, file: Path) -> None:
+    def _write(self, tables: Iterator[pa.Table], file: Path) -> None:
+        first = next(tables)
+        others = [name for name in self._columns if column_kind(name) in ("number", "text")]
+        encodings = {name: "DELTA_BINARY_PACKED" for name in self._columns if name not in others}
+        with pq.ParquetWriter(
+            file, first.schema, compression="none", use_dictionary=others, column_encoding=encodings
+        ) as writer:
+            for table in itertools.chain([first], tables):
+                writer.write_table(table)
+
+    def _tables(self, sources: Sequence[TextFile]) -> Generator[pa.Table]:
+        """Converts a few blocks at a time, and yields them in order."""
+        [(threads,)] = self._connection.execute("SELECT current_setting('threads')").fetchall()
+        threads = min(threads, _MOST_THREADS)
+        under_way: deque[Future[pa.Table]] = deque()
+        with ThreadPoolExecutor(threads) as workers:
+            for block in itertools.chain.from_iterable(map(_blocks, sources)):
+                under_way.append(workers.submit(self._table, block))
+                if len(under_way) == threads:
+                    yield under_way.popleft().result()
+            yield from (outcome.result() for outcome in under_way)
+
+    def _table(self, block: _Block) -> pa.Table:
         texts = _parsed(block, self._columns)
-        table = pa.Table.from_arrays([self._typed(name, texts[name]) for name in self._columns], self._columns)
-        encodings = {
-            name: "DELTA_BINARY_PACKED" for name in self._columns if column_kind(name) not in ("number", "text")
-        }
-        others = [name for name in self._columns if name not in encodings]
-        pq.write_table(table, file, compression="none", use_dictionary=others, column_encoding=encodings)
+        return pa.Table.from_arrays([self._typed(name, texts[name]) for name in self._columns], self._columns)
 
     def _typed(self, column: str, texts: pa.ChunkedArray) -> pa.ChunkedArray:
         kind = column_kind(column)
