@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from fieldtest_core.errors import InputError
 from fieldtest_core.tables.layouts import Layout, opened
@@ -30,6 +31,8 @@ _BLOCK_BYTES = 2**23
 _CHUNK_BYTES = 2**19  # Arrow refuses a line that spans two whole chunks, as DuckDB refuses one of 2 MB
 _MOST_THREADS = 4  # more would only wait for the one that reads and writes
 _TRIAL_VALUES = 100
+_QUOTE = ord('"')
+_Bytes = NDArray[np.uint8]
 _TYPES: dict[ColumnKind, pa.DataType] = {
     "whole": pa.int64(),
     "number": pa.float64(),
@@ -46,7 +49,7 @@ class _IrregularTextError(Exception):
 @dataclass(frozen=True)
 class _Block:
     source: TextFile
-    data: bytes
+    data: _Bytes
     has_header: bool
 
 
@@ -116,26 +119,31 @@ def _blocks(source: TextFile) -> Iterator[_Block]:
     if layout.lines_above or layout.header_lines > 1 or layout.is_padded:
         raise _IrregularTextError
     with opened(source.file) as stream:
+        if stream.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
+            stream.seek(0)
         has_header = True
-        while data := stream.read(_BLOCK_BYTES):
-            rest_of_line = stream.readline(_CHUNK_BYTES)
-            if len(rest_of_line) == _CHUNK_BYTES:
+        while stream.peek(1):
+            data = np.empty(_BLOCK_BYTES + _CHUNK_BYTES, np.uint8)  # it has room for the rest of the last line
+            length = stream.readinto(data[:_BLOCK_BYTES].data)
+            rest = np.frombuffer(stream.readline(_CHUNK_BYTES), np.uint8)
+            if len(rest) == _CHUNK_BYTES:
                 raise _IrregularTextError
-            yield _Block(source, data + rest_of_line, has_header)
+            data[length : length + len(rest)] = rest
+            yield _Block(source, data[: length + len(rest)], has_header)
             has_header = False
 
 
 def _parsed(block: _Block, columns: Sequence[str]) -> pa.Table:
     """Parses the wanted columns as text. An empty field is null."""
     layout = block.source.layout
-    data = block.data.removeprefix(codecs.BOM_UTF8) if block.has_header else block.data
-    has_quotes = bool(layout.quote) and b'"' in data
+    data = block.data
+    has_quotes = bool(layout.quote) and _QUOTE in data
     if not _is_plain_utf8(data) or (has_quotes and not _quotes_enclose_cells(data, layout)):
         raise _IrregularTextError
     fields = layout.field_names(columns)
     in_file = [name for name in columns if name in fields]
     table = pyarrow.csv.read_csv(
-        pa.BufferReader(data),
+        pa.BufferReader(data.data),
         pyarrow.csv.ReadOptions(
             use_threads=False, block_size=_CHUNK_BYTES, column_names=fields, skip_rows=int(block.has_header)
         ),
@@ -159,21 +167,20 @@ def _parsed(block: _Block, columns: Sequence[str]) -> pa.Table:
     return table
 
 
-def _is_plain_utf8(data: bytes) -> bool:
+def _is_plain_utf8(data: _Bytes) -> bool:
     # Arrow would drop a byte order mark at the start of any block. Text in UTF-16 has null bytes.
-    if data.startswith(codecs.BOM_UTF8) or b"\0" in data:
+    if data[:3].tobytes() == codecs.BOM_UTF8 or data.min() == 0:
         return False
     try:
-        return data.isascii() or bool(data.decode())
+        return bool(data.max() < 128 or str(data.data, "utf-8"))
     except UnicodeDecodeError:
         return False
 
 
-def _quotes_enclose_cells(data: bytes, layout: Layout) -> bool:
+def _quotes_enclose_cells(data: _Bytes, layout: Layout) -> bool:
     """Says whether each quote opens a cell, closes it, or is doubled inside it. Parsers disagree on any other."""
-    characters = np.frombuffer(b"\n" + data + b"\n", np.uint8)
-    quotes = np.flatnonzero(characters == ord('"'))
-    outside = np.concatenate([characters[quotes[::2] - 1], characters[quotes[1::2] + 1]])
+    quotes = np.flatnonzero(data == _QUOTE)
+    outside = data.take(np.concatenate([quotes[::2] - 1, quotes[1::2] + 1]), mode="clip")
     return len(quotes) % 2 == 0 and bool(np.isin(outside, list(f'"\r\n{layout.separator}'.encode())).all())
 
 
