@@ -1,9 +1,9 @@
 """Takes a value from each index row's window, by binary search in a series of records, one part at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
+from functools import cached_property, partial, reduce
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,8 @@ FURTHEST = 2**34  # this many seconds before and after 1970 reach the years 1425
 _KEYS_PER_PERSON = np.int64(2 * FURTHEST + 1)
 _WINDOWS_KEPT = 3
 _MOST_ROWS_WITH_KEPT_WINDOWS = 2**21
-_ROWS_AT_ONCE = 2**14
+_ROWS_AT_ONCE = 2**16
+_RECORDS_BETWEEN_LANDMARKS = 1024
 _REDUCTIONS = {"min": np.minimum, "max": np.maximum, "mean": np.add}
 
 
@@ -76,35 +77,48 @@ class Selection:
 
 
 def _window(moments: Moments, rows: IndexArray, predictor: ValuePredictor) -> tuple[IntArray, IntArray]:
-    person = moments.person[rows]
+    rows = rows.astype(np.intp, copy=False)
+    person = moments.person[rows].astype(np.int64)
     first, last = _bounds(moments.time[rows], predictor)
     return sort_key(person, first), sort_key(person, last)
 
 
 def _bounds(time: IntArray, predictor: ValuePredictor) -> tuple[IntArray, IntArray]:
-    first = np.full(len(time), -FURTHEST)
-    last = np.full(len(time), FURTHEST)
+    firsts = []
+    lasts = []
     if (day := predictor.first_day()) is not None:
-        np.maximum(first, (time // DAY + day) * DAY, out=first)
+        firsts.append((time // DAY + day) * DAY)
     if (day := predictor.last_day()) is not None:
-        np.minimum(last, (time // DAY + day + 1) * DAY - 1, out=last)
+        lasts.append((time // DAY + day + 1) * DAY - 1)
     if predictor.hours and predictor.hours.first:
-        np.maximum(first, time + predictor.hours.first.offset * HOUR, out=first)
+        firsts.append(time + predictor.hours.first.offset * HOUR)
     if (hour := predictor.last_hour()) is not None:
-        np.minimum(last, time + hour * HOUR, out=last)
-    return first, last
+        lasts.append(time + hour * HOUR)
+    return reduce(np.maximum, firsts or [np.array(-FURTHEST)]), reduce(np.minimum, lasts or [np.array(FURTHEST)])
 
 
 @dataclass(frozen=True)
 class SeriesPart:
     """Holds all the records of some neighbouring persons, ordered by their sort keys.
 
-    Its values end with an extra NaN, so that the position -1 reads as missing.
+    Its values end with an extra NaN, so that a position just beyond the last record can be read.
     """
 
     first_row: int  # of its first person
     keys: Kept
     values: Kept
+
+    def around(self, first: int, last: int) -> tuple[IntArray, slice]:
+        """Returns the keys from one to another, and where they lie. Little more than those is read from a file."""
+        before, after = np.searchsorted(self._landmarks, [first, last + 1]).tolist()
+        offset = max(before - 1, 0) * _RECORDS_BETWEEN_LANDMARKS
+        keys = self.keys[offset : max(offset, after * _RECORDS_BETWEEN_LANDMARKS)]
+        start, end = np.searchsorted(keys, [first, last + 1]).tolist()
+        return keys[start:end], slice(offset + start, offset + end)
+
+    @cached_property
+    def _landmarks(self) -> IntArray:
+        return self.keys[:][::_RECORDS_BETWEEN_LANDMARKS].copy()
 
 
 @dataclass(frozen=True)
@@ -117,6 +131,22 @@ class Series:
 
 
 @dataclass(frozen=True)
+class _Windows:
+    """Holds the windows of a piece of a selection, and the keys of the records that they may hold."""
+
+    piece: Piece
+    first: IntArray
+    last: IntArray
+    keys: IntArray
+    part: SeriesPart
+    stretch: slice  # where those records lie in their part
+
+    def values(self) -> FloatArray:
+        """Gives the values of the records, and one more."""
+        return self.part.values[self.stretch.start : self.stretch.stop + 1]
+
+
+@dataclass(frozen=True)
 class ValueColumn:
     series: Series
     predictor: ValuePredictor
@@ -124,15 +154,12 @@ class ValueColumn:
     def at(self, selection: Selection) -> FloatArray:
         take = self.predictor.take
         found = np.full(len(selection.rows), np.nan)
-        for part, pieces in self._reached(self.series.usable, selection):
-            keys = part.keys[:]
-            values = part.values[:]
-            for piece in pieces:
-                first, last = selection.window(self.series.moments, self.predictor, piece)
-                if take in _REDUCTIONS:
-                    found[piece] = _reduced(take, keys, values, first, last)
-                else:
-                    found[piece] = values[_nearest(keys, first, last, from_first=take == "first")]
+        for own in self._windows(self.series.usable, selection):
+            if take in _REDUCTIONS:
+                found[own.piece] = _reduced(take, own.keys, own.values(), own.first, own.last)
+            else:
+                of_nearest, has_any = _nearest(own.keys, own.first, own.last, from_first=take == "first")
+                found[own.piece] = np.where(has_any, of_nearest(own.values()[:-1]), np.nan)
         if self.predictor.reads_values:
             return found
         time = self.series.moments.time[selection.rows]
@@ -142,19 +169,19 @@ class ValueColumn:
         """Marks, for each reason, the rows in whose window a value could not be used."""
         marked = {kind: np.zeros(len(selection.rows), dtype=bool) for kind in self.series.discarded}
         for kind, parts in self.series.discarded.items():
-            for part, pieces in self._reached(parts, selection):
-                keys = part.keys[:]
-                for piece in pieces:
-                    window = selection.window(self.series.moments, self.predictor, piece)
-                    marked[kind][piece] = _nearest(keys, *window) >= 0
+            for own in self._windows(parts, selection):
+                marked[kind][own.piece] = _nearest(own.keys, own.first, own.last)[1]
         return marked
 
-    def _reached(self, parts: Sequence[SeriesPart], selection: Selection) -> Iterator[tuple[SeriesPart, list[Piece]]]:
-        """Yields the parts whose persons have some of the selected rows, each with those rows."""
+    def _windows(self, parts: Sequence[SeriesPart], selection: Selection) -> Iterator[_Windows]:
+        """Yields the windows of the selected rows in pieces, and leaves out those that are near no record."""
         borders = [*(part.first_row for part in parts), len(self.series.moments.time)]
         for part, row_after in zip(parts, borders[1:], strict=True):
-            if pieces := selection.pieces(part.first_row, row_after):
-                yield part, pieces
+            for piece in selection.pieces(part.first_row, row_after):
+                first, last = selection.window(self.series.moments, self.predictor, piece)
+                keys, stretch = part.around(int(first.min()), int(last.max()))
+                if len(keys):
+                    yield _Windows(piece, first, last, keys, part, stretch)
 
 
 def _reduced(take: str, keys: IntArray, values: FloatArray, first: IntArray, last: IntArray) -> FloatArray:
@@ -172,12 +199,21 @@ def _reduced(take: str, keys: IntArray, values: FloatArray, first: IntArray, las
     return found
 
 
-def _nearest(keys: IntArray, first: IntArray, last: IntArray, from_first: bool = False) -> IntArray:
-    """Finds the position of each window's last record, or of its first. It is -1 if the window has none."""
-    # Neighbouring rows have neighbouring records, and a short stretch is quicker to search.
-    low, high = np.searchsorted(keys, [first.min(), last.max() + 1])
-    near = keys[low : max(low, high)]
-    at = low + (np.searchsorted(near, first) if from_first else np.searchsorted(near, last, "right") - 1)
-    nearest = keys[np.minimum(at, len(keys) - 1)]
-    is_inside = (at >= 0) & (at < len(keys)) & (first <= nearest) & (nearest <= last)
-    return np.where(is_inside, at, -1)
+def _nearest(
+    keys: IntArray, first: IntArray, last: IntArray, from_first: bool = False
+) -> tuple[Callable[[NDArray[Any]], NDArray[Any]], BoolArray]:
+    """Finds each window's last record, or its first.
+
+    Returns a function that gives each window its entry of a column of the records, and marks the windows that have one.
+    """
+    # A window moves on to the next record when its edge reaches one of these.
+    edge, steps = (first, keys[:-1] + 1) if from_first else (last, keys[1:])
+    of_nearest: Callable[[NDArray[Any]], NDArray[Any]]
+    if 2 * len(keys) < len(edge) and (edge[1:] >= edge[:-1]).all():
+        # A test is carried forward over many rows, so it is quicker to search for the few records among the rows.
+        borders = np.concatenate([[0], np.searchsorted(edge, steps), [len(edge)]])
+        of_nearest = partial(np.repeat, repeats=np.diff(borders))
+    else:
+        of_nearest = partial(np.take, indices=np.searchsorted(steps, edge, "right"))
+    nearest = of_nearest(keys)
+    return of_nearest, (first <= nearest) & (nearest <= last)
