@@ -1,6 +1,7 @@
-"""Names for the kinds of NumPy array that the packages pass around, and two small helpers for long ones."""
+"""Names for the kinds of NumPy array that the packages pass around, and small helpers for long ones."""
 
 from collections.abc import Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,8 @@ BoolArray = NDArray[np.bool_]
 HashArray = NDArray[np.uint64]
 IndexArray = NDArray[np.integer]  # positions in another array, which are 32 bits wide where they are kept
 
-_CHUNK = 2**17
+_Value = TypeVar("_Value", bound=np.generic)
+_CHUNK = 2**16
 
 
 def chunks(length: int) -> Iterator[slice]:
@@ -21,6 +23,24 @@ def chunks(length: int) -> Iterator[slice]:
 
 def starts_run(values: NDArray[np.generic]) -> BoolArray:
     """Marks each value that differs from the one before it."""
-    starts = np.ones(len(values), dtype=bool)
+    starts = np.empty(len(values), dtype=bool)
+    starts[:1] = True
     starts[1:] = values[1:] != values[:-1]
     return starts
+
+
+def taken(values: NDArray[_Value], positions: IndexArray) -> NDArray[_Value]:
+    """Gives `values[positions]`. NumPy is slow with narrow positions, or else first copies them all to 64 bits."""
+    found = np.empty(len(positions), values.dtype)
+    for own in chunks(len(positions)):
+        values.take(positions[own], out=found[own], mode="wrap")  # any other mode copies, or is slower
+    return found
+
+
+def sums_by(group: IndexArray, values: FloatArray | None = None, length: int | None = None) -> NDArray[Any]:
+    """Sums the values of each group, or else counts its rows. Unlike `np.bincount`, it copies no long array."""
+    groups = int(group.max(initial=-1)) + 1 if length is None else length
+    sums = np.zeros(groups, np.int32 if values is None else np.float64)
+    for own in chunks(len(group)):
+        np.add.at(sums, group[own].astype(np.intp, copy=False), np.int32(1) if values is None else values[own])
+    return sums

@@ -4,19 +4,24 @@ import math
 
 import numpy as np
 
+from fieldtest_core.arrays import taken
 from models.metrics.estimates import Estimate, share_estimate
 from models.metrics.samples import Sample, error_of_sum
 
 
 def brier(sample: Sample) -> Estimate:
-    squared_errors = sample.cases @ np.square(1 - sample.risk) + sample.non_cases @ np.square(sample.risk)
-    return Estimate(float(squared_errors) / sample.n)
+    errors = (own.cases @ np.square(1 - own.risk) + own.non_cases @ np.square(own.risk) for own in sample.stretches())
+    return Estimate(float(sum(errors)) / sample.n)
 
 
 def brier_se(sample: Sample) -> float | None:
     rows = sample.rows
     assert rows
-    return error_of_sum(rows, np.square(rows.outcome - sample.risk[rows.level]) / len(rows.level))
+    terms = taken(sample.risk, rows.level)
+    terms -= rows.outcome
+    np.square(terms, out=terms)
+    terms /= len(terms)
+    return error_of_sum(rows, terms)
 
 
 def observed_risk(sample: Sample) -> Estimate:
@@ -37,7 +42,7 @@ def scaled_brier(sample: Sample) -> Estimate:
 
 
 def expected_events(sample: Sample) -> float:
-    return float(sample.all_rows @ sample.risk)
+    return sum(float(own.all_rows @ own.risk) for own in sample.stretches())
 
 
 def observed_over_expected(sample: Sample) -> Estimate | None:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fieldtest_core.arrays import FloatArray, IndexArray
+from fieldtest_core.arrays import FloatArray, IndexArray, chunks, sums_by, taken
 from models.metrics.follow_up import EVENT_FREE, FollowUp, LifeTable, ratio, sum_from
 from models.metrics.scales import Z_95
 
@@ -33,23 +33,30 @@ class Censoring:
     def weight(self) -> FloatArray:
         """A censored row has no weight, and all weights add up to the number of rows."""
         uncensored = self.table.uncensored_before
-        return np.asarray(ratio(np.ones(uncensored.shape), uncensored).take(self._cell) * ~self._follow_up.is_censored)
+        weight = taken(ratio(np.ones(uncensored.shape), uncensored).ravel(), self._cell)
+        weight *= ~self._follow_up.is_censored
+        return weight
 
     def influences(self, terms: FloatArray) -> FloatArray:
         """Returns each row's influence on a sum of weighted terms, which includes its influence on the weights."""
         table = self.table
-        by_day = np.bincount(self._cell, terms, table.at_risk.size).astype(np.float64).reshape(table.at_risk.shape)
+        by_day = sums_by(self._cell, terms, table.at_risk.size).reshape(table.at_risk.shape)
         later_per_row = ratio(sum_from(by_day) - by_day, table.at_risk)
         of_staying = np.cumsum(later_per_row * ratio(table.censored, table.at_risk), axis=-1)
-        of_leaving = later_per_row.take(self._cell) * self._follow_up.is_censored
-        return np.asarray(terms + of_leaving - of_staying.take(self._cell))
+        on_weights = np.stack([-of_staying, later_per_row - of_staying], axis=-1).ravel()  # if it stays, or is censored
+        found = np.empty(len(terms))
+        for own in chunks(len(terms)):
+            found[own] = terms[own] + on_weights.take(2 * self._cell[own] + self._follow_up.is_censored[own])
+        return found
 
 
 def standard_error(influences: FloatArray, person: IndexArray | None) -> float | None:
     """Returns the error of a sum from its rows' influences. The rows of one person count together."""
-    centred = influences - influences.mean()
-    if person is not None:
-        centred = np.bincount(person, centred)[np.bincount(person) > 0]
+    if person is None:
+        centred = influences - influences.mean()
+    else:
+        rows = sums_by(person)
+        centred = (sums_by(person, influences, len(rows)) - rows * influences.mean())[rows > 0]
     if len(centred) < 2:
         return None
     return math.sqrt(centred @ centred * len(centred) / (len(centred) - 1))

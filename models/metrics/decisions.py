@@ -24,7 +24,10 @@ class Alerts:
 
     @classmethod
     def at(cls, sample: Sample, thresholds: FloatArray) -> "Alerts":
-        return cls._above(sample, thresholds, np.searchsorted(sample.risk, thresholds))
+        below = np.searchsorted(sample.risk, thresholds)
+        starts = np.union1d(0, below)
+        starts = starts[starts < len(sample.risk)]
+        return cls._above(sample.joined(starts), thresholds, np.searchsorted(starts, below))
 
     @classmethod
     def _above(cls, sample: Sample, thresholds: FloatArray, below: IndexArray) -> "Alerts":

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fieldtest_core.arrays import FloatArray, IntArray
+from fieldtest_core.arrays import FloatArray, IntArray, sums_by
 from models.metrics.censoring import standard_error
 from models.metrics.estimates import Estimate
 from models.metrics.samples import Sample, SortedRows, error_of_sum, influences
@@ -24,6 +24,10 @@ class Ranking:
         self._above = self._all_non_cases - up_to[holding]
         self._found = np.cumsum(self._cases[::-1])[::-1]
         self._alerts = self._found + self._above + self._tied
+
+    @classmethod
+    def of(cls, sample: Sample) -> "Ranking":
+        return cls(sample.between_cases.cases, sample.between_cases.non_cases)
 
     def area_under_roc(self) -> float:
         """Ties count half."""
@@ -45,13 +49,12 @@ def auroc(sample: Sample) -> Estimate:
     value, of_case, of_non_case = _placements(sample)
     rows = sample.rows
     if rows and rows.weight is not None:
-        return Estimate(value, error_of_sum(rows, _of_rows(rows, of_case, of_non_case)))
+        return Estimate(value, error_of_sum(rows, _of_rows(sample, of_case, of_non_case)))
     if rows and rows.person is not None:
-        return Estimate(value, _se_by_person(rows, _of_rows(rows, of_case, of_non_case)))
-    counts = [round(sample.case_rows.sum()), round(sample.non_case_rows.sum())]
-    return Estimate(
-        value, _se(counts, [(sample.case_rows * of_case) @ of_case, (sample.non_case_rows * of_non_case) @ of_non_case])
-    )
+        return Estimate(value, _se_by_person(rows, _of_rows(sample, of_case, of_non_case)))
+    cases, non_cases = sample.between_cases.case_rows, sample.between_cases.non_case_rows
+    counts = [round(cases.sum()), round(non_cases.sum())]
+    return Estimate(value, _se(counts, [(cases * of_case) @ of_case, (non_cases * of_non_case) @ of_non_case]))
 
 
 def auroc_difference(first: Sample, second: Sample) -> Estimate:
@@ -62,7 +65,7 @@ def auroc_difference(first: Sample, second: Sample) -> Estimate:
     for sign, sample in ((1, first), (-1, second)):
         assert sample.rows
         value, of_case, of_non_case = _placements(sample)
-        by_row[sample.rows.position] += sign * influences(sample.rows, _of_rows(sample.rows, of_case, of_non_case))
+        by_row[sample.rows.position] += sign * influences(sample.rows, _of_rows(sample, of_case, of_non_case))
         difference += sign * value
     pulls = by_row[first.rows.position]
     if first.rows.weight is not None:
@@ -71,32 +74,36 @@ def auroc_difference(first: Sample, second: Sample) -> Estimate:
 
 
 def _placements(sample: Sample) -> tuple[float, FloatArray, FloatArray]:
-    """Returns the AUROC, and how far a case and a non-case at each risk pull it."""
-    cases, non_cases = sample.true_cases, sample.true_non_cases
+    """Returns the AUROC, and how far a case and a non-case at each level of `between_cases` pull it."""
+    cases, non_cases = sample.between_cases.true_cases, sample.between_cases.true_non_cases
     case_count, non_case_count = float(cases.sum()), float(non_cases.sum())
     outranked = (np.cumsum(non_cases) - non_cases / 2) / non_case_count
     outranking = 1 - (np.cumsum(cases) - cases / 2) / case_count
     unscaled = float(cases @ outranked) / case_count
     of_case = (outranked - unscaled) / (case_count * math.sqrt(sample.case_weight))
     of_non_case = (outranking - unscaled) / (non_case_count * math.sqrt(sample.non_case_weight))
-    return Ranking(sample.cases, sample.non_cases).area_under_roc(), of_case, of_non_case
+    return Ranking.of(sample).area_under_roc(), of_case, of_non_case
 
 
-def _of_rows(rows: SortedRows, of_case: FloatArray, of_non_case: FloatArray) -> FloatArray:
-    values, cases = of_non_case.take(rows.level), np.flatnonzero(rows.outcome)
-    values[cases] = of_case[rows.level[cases]]
+def _of_rows(sample: Sample, of_case: FloatArray, of_non_case: FloatArray) -> FloatArray:
+    assert sample.rows
+    table = sample.between_cases
+    cases = np.asarray(table.case_rows, np.int64)
+    values = np.repeat(of_non_case, cases + np.asarray(table.non_case_rows, np.int64))
+    values[np.flatnonzero(sample.rows.outcome)] = np.repeat(of_case, cases)
     return values
 
 
 def _se_by_person(rows: SortedRows, pulls: FloatArray) -> float | None:
+    """It overwrites the pulls."""
     person = np.arange(len(pulls)) if rows.person is None else rows.person
-    size = int(person.max()) + 1
-    slot = person + size * rows.outcome.astype(np.int64)
-    of_non_cases, of_cases = np.bincount(slot, pulls, 2 * size).reshape(2, size)
-    held = np.zeros(2 * size, dtype=bool)
-    held[slot] = True
-    has_non_case, has_case = held.reshape(2, size)
-    persons = [int(np.count_nonzero(group)) for group in (has_case, has_non_case, has_case | has_non_case)]
+    cases = np.flatnonzero(rows.outcome)
+    row_counts = sums_by(person)
+    case_counts = sums_by(person[cases], length=len(row_counts))
+    of_cases = sums_by(person[cases], pulls[cases], len(row_counts))
+    pulls[cases] = 0
+    of_non_cases = sums_by(person, pulls, len(row_counts))
+    persons = [int(np.count_nonzero(group)) for group in (case_counts, row_counts > case_counts, row_counts)]
     return _se(persons, [of_cases @ of_cases, of_non_cases @ of_non_cases, 2 * (of_cases @ of_non_cases)])
 
 
@@ -108,12 +115,12 @@ def _se(counts: list[int], sums: list[Any]) -> float | None:
 
 def auprc(sample: Sample) -> Estimate:
     """Returns the average precision."""
-    return Estimate(Ranking(sample.cases, sample.non_cases).average_precision())
+    return Estimate(Ranking.of(sample).average_precision())
 
 
 def max_f(sample: Sample, beta: float) -> Estimate:
     """Returns the best F-beta of any threshold."""
-    return Estimate(Ranking(sample.cases, sample.non_cases).best_f(beta))
+    return Estimate(Ranking.of(sample).best_f(beta))
 
 
 def auroc_if_right(sample: Sample) -> float | None:

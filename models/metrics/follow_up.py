@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldtest_core.arrays import BoolArray, FloatArray, IndexArray
+from fieldtest_core.arrays import BoolArray, FloatArray, IndexArray, sums_by
 from models.metrics.estimates import Estimate
 
 CENSORED, OUTCOME, COMPETING, EVENT_FREE = range(4)
@@ -27,9 +27,9 @@ class FollowUp:
 
     @classmethod
     def of(cls, time: NDArray[np.number], ending: NDArray[np.int8]) -> "FollowUp":
-        are_days = len(time) and 0 <= time.min() <= time.max() < _MOST_DAYS_WITHOUT_SORTING and not (time % 1).any()
-        if are_days:
-            return cls(np.arange(time.max() + 1.0), time.astype(np.int32), ending)._with_tail_closed()
+        are_few = len(time) and 0 <= time.min() <= time.max() < _MOST_DAYS_WITHOUT_SORTING
+        if are_few and (time.dtype.kind != "f" or not (time % 1).any()):
+            return cls(np.arange(time.max() + 1.0), time.astype(np.int32, copy=False), ending)._with_tail_closed()
         times, day = np.unique(time, return_inverse=True)
         return cls(times.astype(np.float64), day.astype(np.int32), ending)._with_tail_closed()
 
@@ -53,7 +53,7 @@ class FollowUp:
     def is_censored(self) -> BoolArray:
         return np.asarray(self.ending == CENSORED)
 
-    @property
+    @cached_property
     def reaches_horizon(self) -> bool:
         """The risk is unknown if the longest follow-up ends by censoring."""
         return len(self.day) > 0 and not (self.is_censored & (self.day == self.day.max())).any()
@@ -79,7 +79,7 @@ class LifeTable:
         days = len(follow_up.times)
         groups = 1 if group is None else int(group.max()) + 1
         cell = follow_up.day if group is None else group * days + follow_up.day
-        counts = np.bincount(cell * ENDINGS + follow_up.ending, minlength=groups * days * ENDINGS).astype(np.float64)
+        counts = sums_by(cell * ENDINGS + follow_up.ending, length=groups * days * ENDINGS).astype(np.float64)
         counts = counts.reshape(groups, days, ENDINGS)
         return cls(counts[..., OUTCOME], counts[..., OUTCOME:].sum(axis=-1), counts[..., CENSORED])
 

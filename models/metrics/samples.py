@@ -3,16 +3,27 @@
 Where rows are censored, the counts are sums of inverse weights, and the metrics are the same functions of those.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldtest_core.arrays import BoolArray, FloatArray, IndexArray, IntArray, starts_run
+from fieldtest_core.arrays import BoolArray, FloatArray, IndexArray, chunks, starts_run, sums_by, taken
 from models.metrics.censoring import USUAL_CURVES, Censoring, standard_error
 from models.metrics.estimates import Estimate
 from models.metrics.follow_up import FollowUp
+
+# It takes the levels and outcomes of some rows, and gives what each adds to a fit's equations, as [equation, row].
+Scores = Callable[[IndexArray, BoolArray], FloatArray]
+
+
+def summed_products(first: FloatArray, second: FloatArray) -> FloatArray:
+    """Gives `first @ second.T`, which this is quicker at for two long lines."""
+    return np.asarray(np.vecdot(first[:, None], second))
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,23 @@ class Repeats:
     person: IndexArray  # numbered from 0
     persons: int  # of the whole sample
     weight: FloatArray | None
+    are_all_rows: bool
+
+    def products(self, scores: Scores) -> FloatArray:
+        """Sums the products of each person's scores. Unless these are all rows, a row's own product is left out."""
+        parts = len(scores(self.level[:0], self.outcome[:0]))
+        of_rows = np.zeros((parts, parts))
+        of_persons = np.zeros((parts, int(self.person.max(initial=0)) + 1))
+        for own in chunks(len(self.level)):
+            found = scores(self.level[own], self.outcome[own])
+            if self.weight is not None:
+                found *= self.weight[own]
+            if not self.are_all_rows:
+                of_rows += summed_products(found, found)
+            person = self.person[own].astype(np.intp)
+            for sums, values in zip(of_persons, found, strict=True):
+                np.add.at(sums, person, values)
+        return summed_products(of_persons, of_persons) - of_rows
 
 
 @dataclass(frozen=True)
@@ -49,15 +77,15 @@ class SortedRows:
     def repeats(self) -> Repeats | None:
         if self.person is None:
             return None
-        counts = np.bincount(self.person)
+        counts = sums_by(self.person)
         several = counts > 1
         persons = int(np.count_nonzero(counts))
         if 2 * (persons - np.count_nonzero(several)) < len(self.person):  # a copy of most rows would save little
-            return Repeats(self.position, self.level, self.outcome, self.person, persons, self.weight)
-        kept = np.flatnonzero(several.take(self.person))
-        person = (np.cumsum(several) - 1)[self.person[kept]]
+            return Repeats(self.position, self.level, self.outcome, self.person, persons, self.weight, True)
+        kept = np.flatnonzero(several[self.person])
+        person = (np.cumsum(several, dtype=np.int32) - 1)[self.person[kept]]
         weight = None if self.weight is None else self.weight[kept]
-        return Repeats(self.position[kept], self.level[kept], self.outcome[kept], person, persons, weight)
+        return Repeats(self.position[kept], self.level[kept], self.outcome[kept], person, persons, weight, False)
 
 
 @dataclass(frozen=True)
@@ -71,16 +99,23 @@ class WeightSums:
 
     @classmethod
     def of(cls, level: IndexArray, outcome: BoolArray, weight: FloatArray, levels: int) -> "WeightSums":
-        slot = level + levels * ~outcome
-        plain, squared = (np.bincount(slot, own, 2 * levels).astype(np.float64) for own in (weight, np.square(weight)))
-        return cls(plain[:levels], plain[levels:], squared[:levels], squared[levels:])
+        cases = np.flatnonzero(outcome)
+        of_cases = weight[cases]
+        of_non_cases = weight.copy()
+        of_non_cases[cases] = 0
+        return cls(
+            sums_by(level[cases], of_cases, levels),
+            sums_by(level, of_non_cases, levels),
+            sums_by(level[cases], np.square(of_cases), levels),
+            sums_by(level, np.square(of_non_cases, out=of_non_cases), levels),
+        )
 
 
 @dataclass(frozen=True)
 class Sample:
     risk: FloatArray  # of each level, ascending; two levels have the same only where a risk has run out of digits
-    case_rows: IntArray | FloatArray  # a table with noise may hold fractions
-    non_case_rows: IntArray | FloatArray
+    case_rows: IndexArray | FloatArray  # a table with noise may hold fractions
+    non_case_rows: IndexArray | FloatArray
     rows: SortedRows | None = None  # None for a sample that is known only as a table
     # Each is a shown count over the true one. Estimates use the first two, and standard errors the last two.
     row_weight: float = 1.0
@@ -102,17 +137,26 @@ class Sample:
         is_new = starts_run(sorted_risk if ranked_by is None else ranked_by[order])
         numbered = None if person is None else _numbered(person)
         sorted_person = None if numbered is None else numbered[order]
-        return cls._of_sorted(sorted_risk[is_new], is_new, order.astype(np.int32), outcome[order], sorted_person)
+        sorted_outcome = outcome[order]
+        position = order.astype(np.int32)
+        of_levels = sorted_risk[is_new]
+        del order, sorted_risk, numbered  # the rows may be many millions
+        return cls._of_sorted(of_levels, is_new, position, sorted_outcome, sorted_person)
 
     @classmethod
     def _of_sorted(
         cls, risk: FloatArray, is_new: BoolArray, position: IndexArray, outcome: BoolArray, person: IndexArray | None
     ) -> "Sample":
         """`is_new` marks the first row of each level, and `risk` has one value for each level."""
-        level = np.cumsum(is_new, dtype=np.int32) - 1
-        cases = np.bincount(level[outcome], minlength=len(risk))
-        rows = SortedRows(position, level, outcome, person)
-        return cls(risk, cases, np.bincount(level, minlength=len(risk)) - cases, rows)
+        starts = np.flatnonzero(is_new)
+        sizes = np.empty(len(starts), np.int32)
+        np.subtract(starts[1:], starts[:-1], out=sizes[:-1])
+        sizes[-1:] = len(is_new) - starts[-1:]
+        level = np.cumsum(is_new, dtype=np.int32)
+        level -= 1
+        cases = sums_by(level.compress(outcome), length=len(risk))
+        sizes -= cases
+        return cls(risk, cases, sizes, SortedRows(position, level, outcome, person))
 
     def followed(self, follow_up: FollowUp, most_curves: int = USUAL_CURVES, always_weighted: bool = False) -> "Sample":
         """Adds how each row ends, in the order before sorting. Without censoring, no binary metric changes.
@@ -141,17 +185,41 @@ class Sample:
         """
         rows = self.rows
         assert rows
-        kept = np.flatnonzero(chosen.take(rows.position))
+        kept = np.flatnonzero(taken(chosen, rows.position))
         person = None if rows.person is None else rows.person[kept]
         level = rows.level[kept]
         is_new = starts_run(level)
-        part = self._of_sorted(self.risk[level[is_new]], is_new, rows.position[kept], rows.outcome[kept], person)
+        part = self._of_sorted(
+            self.risk[level.compress(is_new)], is_new, rows.position[kept], rows.outcome[kept], person
+        )
         assert part.rows
         if rows.follow_up and not is_by_outcome:
             return part._followed(rows.follow_up.part(kept), rows.most_curves, always_weighted=False)
         if rows.weight is not None:
             return part._weighted(part.rows, rows.weight[kept])
         return part
+
+    def stretches(self) -> Iterator["Sample"]:
+        """Yields tables of neighbouring levels, so that a sum over millions of levels needs little memory."""
+        if len(pieces := list(chunks(len(self.risk)))) <= 1:
+            yield self
+        else:
+            yield from (self._table(self.risk[own], itemgetter(own)) for own in pieces)
+
+    def joined(self, starts: IndexArray) -> "Sample":
+        """Returns a table with one level for each run of levels. It has the lowest risk of its run."""
+        return self._table(self.risk[starts], lambda values: np.add.reduceat(values, starts, dtype=values.dtype))
+
+    def _table(self, risk: FloatArray, change: Callable[[NDArray[Any]], NDArray[Any]]) -> "Sample":
+        sums = self.weight_sums and WeightSums(*map(change, vars(self.weight_sums).values()))
+        cases, non_cases = change(self.case_rows), change(self.non_case_rows)
+        return replace(self, risk=risk, case_rows=cases, non_case_rows=non_cases, rows=None, weight_sums=sums)
+
+    @cached_property
+    def between_cases(self) -> "Sample":
+        """Joins each run of levels without a case, since the order within it changes no metric of ranking."""
+        has_case = self.case_rows != 0
+        return self.joined(np.flatnonzero(has_case | np.append(True, has_case[:-1])))
 
     def as_table(self) -> "Sample":
         """Forgets the rows, as if each weight were so many rows of different persons."""
@@ -170,7 +238,7 @@ class Sample:
         Every row keeps the same weight, and a case's outcome is a little more or less than 1. Weighting the two
         classes in place of that would shift the mean risk, from which a reader could get the true cases back.
         """
-        true_cases, true_non_cases = float(self.true_cases.sum()), float(self.true_non_cases.sum())
+        true_cases, true_non_cases = self._true_totals
         return replace(
             self,
             row_weight=n / (true_cases + true_non_cases),
@@ -179,13 +247,23 @@ class Sample:
         )
 
     @property
+    def true_counts(self) -> tuple[IndexArray | FloatArray, IndexArray | FloatArray]:
+        """Gives each level's cases and non-cases with their weights, but before any scaling to shown counts."""
+        sums = self.weight_sums
+        return (sums.cases, sums.non_cases) if sums else (self.case_rows, self.non_case_rows)
+
+    @cached_property
+    def _true_totals(self) -> tuple[float, float]:
+        cases, non_cases = self.true_counts
+        return float(cases.sum()), float(non_cases.sum())
+
+    @property
     def true_cases(self) -> FloatArray:
-        """Gives each level's cases with their weights, but before any scaling to shown counts."""
-        return self.weight_sums.cases if self.weight_sums else np.asarray(self.case_rows, np.float64)
+        return np.asarray(self.true_counts[0], np.float64)
 
     @property
     def true_non_cases(self) -> FloatArray:
-        return self.weight_sums.non_cases if self.weight_sums else np.asarray(self.non_case_rows, np.float64)
+        return np.asarray(self.true_counts[1], np.float64)
 
     @cached_property
     def cases(self) -> FloatArray:
@@ -203,11 +281,11 @@ class Sample:
 
     @cached_property
     def events(self) -> float:
-        return float(self.cases.sum())
+        return sum(float(own.cases.sum()) for own in self.stretches())
 
     @cached_property
     def n(self) -> float:
-        return self.events + float(self.non_cases.sum())
+        return self.events + sum(float(own.non_cases.sum()) for own in self.stretches())
 
     @property
     def cases_per_seen_case(self) -> float:
@@ -222,7 +300,7 @@ class Sample:
 
     @property
     def has_both_outcomes(self) -> bool:
-        return bool(self.true_cases.any() and self.true_non_cases.any())
+        return all(self._true_totals)
 
     @property
     def follow_up(self) -> FollowUp | None:
@@ -244,8 +322,9 @@ def influences(rows: SortedRows, terms: FloatArray) -> FloatArray:
 
 
 def _numbered(person: NDArray[np.generic]) -> IndexArray | None:
-    if person.dtype.kind == "i" and (np.asarray(person[1:], np.int64) >= np.asarray(person[:-1], np.int64)).all():
-        numbers = np.cumsum(starts_run(person)) - 1
+    numbers: IndexArray
+    if person.dtype.kind == "i" and np.greater_equal(person[1:], person[:-1]).all():
+        numbers = np.cumsum(starts_run(person), dtype=np.int32) - 1
     else:
         numbers = np.unique(person, return_inverse=True)[1]
-    return numbers.astype(np.int32) if len(numbers) and numbers.max() + 1 < len(numbers) else None
+    return numbers.astype(np.int32, copy=False) if len(numbers) and numbers.max() + 1 < len(numbers) else None

@@ -94,12 +94,13 @@ def at_thresholds(sample: Sample, thresholds: Sequence[float], is_probability: b
 
 def level_borders(sample: Sample) -> IntArray:
     """Returns the number of rows before each distinct risk, and then that of all rows."""
-    return np.append(0, np.cumsum(sample.case_rows + sample.non_case_rows)).astype(np.int64)
+    borders = np.zeros(len(sample.risk) + 1, np.int64)
+    np.add(sample.case_rows, sample.non_case_rows, out=borders[1:], casting="unsafe")
+    return np.cumsum(borders, out=borders)
 
 
-def _tenths(sample: Sample) -> list[int]:
+def _tenths(borders: IntArray) -> list[int]:
     """Returns the level at which each tenth of risk starts, and then the end. A cut in a tie moves to the tie's end."""
-    borders = level_borders(sample)
     starts: list[int] = np.unique(np.searchsorted(borders, -(-borders[-1] * np.arange(11) // 10))).tolist()
     return starts
 
@@ -108,7 +109,7 @@ def deciles(sample: Sample) -> list[dict[str, Any]]:
     rows = sample.case_rows + sample.non_case_rows
     borders = level_borders(sample)
     table: list[dict[str, Any]] = []
-    for start, end in pairwise(_tenths(sample)):
+    for start, end in pairwise(_tenths(borders)):
         n, events = int(rows[start:end].sum()), int(sample.case_rows[start:end].sum())
         mean_risk = float(rows[start:end] @ sample.risk[start:end] / n)
         table.append({"n": n, "events": events, "mean_risk": mean_risk, "observed": events / n})

@@ -108,6 +108,13 @@ class PredictorValues(Mapping[str, FloatArray]):
         kept = found >= 0
         return found[kept], np.broadcast_to(column.values, len(kept))[kept].astype(np.float64)
 
+    def measured(self, name: str) -> tuple[IntArray, FloatArray]:
+        """Returns the positions at which a predictor is not missing, and its values there. It caches nothing."""
+        values = self[name]
+        self._latest.clear()
+        found = np.flatnonzero(~np.isnan(values))
+        return found, values[found]
+
     @cached_property
     def _positions(self) -> IntArray | None:
         """Gives the position of each index row among these rows, or -1. Gives None if a row occurs twice."""

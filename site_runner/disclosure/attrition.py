@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
+
 from phenotypes.extraction.rows import Entries
 from phenotypes.language.populations import Step
 from site_runner.disclosure.counts import merged
@@ -17,12 +19,12 @@ def released_attrition(entries: Entries, steps: Sequence[Step], policy: Policy) 
     hashes = policy.secret.row_hashes(entries.person_id, entries.index_time, "row")
     shown = []
     for border in range(len(steps)):
-        left = hashes[failed_steps <= border]
-        shown.append(len(left) + policy.noise("rows", key_of(left)))
+        is_left = failed_steps <= border
+        shown.append(int(np.count_nonzero(is_left)) + policy.noise("rows", key_of(hashes * is_left)))
 
     def allows(inner: int, outer: int) -> bool:
-        lost = entries.person_id[(failed_steps > inner) & (failed_steps <= outer)]
-        return len(lost) == 0 or policy.allows(shown[outer] - shown[inner], lost)
+        is_lost = (failed_steps > inner) & (failed_steps <= outer)
+        return not is_lost.any() or policy.allows(shown[outer] - shown[inner], entries.person_id, where=is_lost)
 
     outermost = len(steps) - 1
     if allows(0, outermost):

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fieldtest_core.arrays import BoolArray, HashArray, IndexArray, IntArray, starts_run
+from fieldtest_core.arrays import BoolArray, HashArray, IndexArray, IntArray, chunks, starts_run, taken
 from phenotypes.extraction.endings import Endings
 from phenotypes.extraction.rows import Rows
 from site_runner.disclosure.policy import Policy
@@ -56,12 +56,12 @@ class NoisyRows:
         # Where rows are censored, an observed risk rests on those that reach the horizon free of events.
         self.event_free = endings.event_free if endings and endings.censored.any() else None
         self.row_hash: HashArray = like.row_hash if like else policy.secret.row_hashes(person_id, index_time, "row")
-        # A case adds a second hash, so that the noise on cases changes with every row's outcome.
+        self._index_time = index_time
         cases = np.flatnonzero(outcome)
-        self.case_hash = np.zeros(len(outcome), dtype=np.uint64)
-        self.case_hash[cases] = policy.secret.row_hashes(person_id[cases], index_time[cases], "case")
-        self._analysis_key = (key_of(self.row_hash) + key_of(self.case_hash)) % 2**64
-        self.totals = self.shown(slice(None))
+        row_key, case_key = key_of(self.row_hash), key_of(self.case_hashes(cases))
+        self._analysis_key = (row_key + case_key) % 2**64
+        self.true = Counts(len(outcome), len(cases))
+        self.totals = self.with_noise(self.true, row_key, case_key)
 
     @classmethod
     def of(cls, rows: Rows, policy: Policy) -> "NoisyRows":
@@ -73,11 +73,15 @@ class NoisyRows:
 
     @property
     def reaches_horizon(self) -> bool:
-        return self.event_free is None or self.policy.covers(self.person_id[self.event_free])
+        return self.event_free is None or self.policy.covers(self.person_id, where=self.event_free)
 
     def class_is_allowed(self, is_case: bool) -> bool:
         shown = self.totals.cases if is_case else self.totals.non_cases
-        return self.policy.allows(shown, self.person_id[self.outcome == is_case])
+        return self.policy.allows(shown, self.person_id, where=self.outcome == is_case)
+
+    def case_hashes(self, cases: IndexArray) -> HashArray:
+        """A case adds a second hash, so that the noise on cases changes with every row's outcome."""
+        return self.policy.secret.row_hashes(self.person_id[cases], self._index_time[cases], "case")
 
     def with_noise(self, true: Counts, row_key: int, case_key: int) -> Counts:
         """Adds noise to the counts of a set, whose keys are the sums of its row hashes and of its case hashes.
@@ -86,69 +90,109 @@ class NoisyRows:
         stayed equal would show where a single case lies.
         """
         on_rows = self.policy.noise("rows", row_key)
-        on_cases = self.policy.noise("cases", (row_key + case_key) % 2**64, self._analysis_key)
+        on_cases = self.noise_with_cases("cases", row_key, case_key)
         return Counts(true.n + on_rows, true.cases + on_cases)
 
-    def shown(self, chosen: IndexArray | slice) -> Counts:
-        outcome = self.outcome[chosen]
-        true = Counts(len(outcome), int(np.count_nonzero(outcome)))
-        return self.with_noise(true, key_of(self.row_hash[chosen]), key_of(self.case_hash[chosen]))
-
-    def shown_holders(self, chosen: IndexArray, depends_on_outcome: bool = False) -> int:
-        """Counts some rows, in the order of persons, with noise that is as large as the rows of two of their persons.
-
-        Noise of two rows would not hide by how many persons two predictors differ, where each has thirty rows.
-        """
-        persons = int(np.count_nonzero(starts_run(self.person_id[chosen])))
-        rows_each = len(chosen) // max(persons, 1)
-        purpose = "cases" if depends_on_outcome else "rows"
-        key = self._key_with_cases(chosen) if depends_on_outcome else (key_of(self.row_hash[chosen]),)
-        if rows_each < 2:
-            return len(chosen) + self.policy.noise(purpose, *key)
-        # A subgroup may show the same rows with the usual noise, and one draw at two sizes would give it away.
-        return len(chosen) + self.policy.noise(f"{purpose} of persons", *key, times=rows_each)
-
-    def noise_on_cases(self, purpose: str, chosen: IndexArray) -> int:
-        """Draws noise that depends on some rows as that on their cases does, but is another draw for each purpose."""
-        return self.policy.noise(purpose, *self._key_with_cases(chosen))
-
-    def _key_with_cases(self, chosen: IndexArray) -> tuple[int, int]:
-        return (key_of(self.row_hash[chosen]) + key_of(self.case_hash[chosen])) % 2**64, self._analysis_key
-
-    def splits_into_allowed_pieces(self, chosen: IndexArray) -> bool:
-        """Says whether some rows and all the others are both pieces that may be shown."""
-        if self.policy.is_exact:
-            return 0 < len(chosen) < len(self.outcome)
-        own = self.shown(chosen)
-        if min(own.smaller_class, (self.totals - own).smaller_class) < self.policy.min_cell:
-            return False
-        is_case = self.outcome[chosen]
-        return all(
-            self.policy.covers(self.person_id[of_class]) and self.others_cover(of_class, among=outcome)
-            for outcome, of_class in ((True, chosen[is_case]), (False, chosen[~is_case]))
-        )
-
-    def others_cover(self, chosen: IndexArray, among: bool | None = None) -> bool:
-        """Says whether the rows that are not chosen cover enough persons. `among` limits them to one class."""
-        if self._persons[among] - len(chosen) >= self.policy.min_cell:
-            return True
-        others = np.ones(len(self.outcome), dtype=bool) if among is None else self.outcome == among
-        others[chosen] = False
-        return self.policy.covers(self.person_id[others])
+    def noise_with_cases(self, purpose: str, row_key: int, case_key: int, times: int = 1) -> int:
+        """Draws the noise of a set that depends on its outcomes, which is another draw for each purpose."""
+        return self.policy.noise(purpose, (row_key + case_key) % 2**64, self._analysis_key, times=times)
 
     @cached_property
-    def _persons(self) -> dict[bool | None, int]:
-        classes = {None: self.person_id, True: self.person_id[self.outcome], False: self.person_id[~self.outcome]}
-        return {among: int(np.count_nonzero(starts_run(ids))) for among, ids in classes.items()}
+    def first_rows(self) -> IntArray:
+        """Gives the position of each person's first row."""
+        return np.flatnonzero(starts_run(self.person_id))
+
+    @cached_property
+    def most_rows_of_too_few_persons(self) -> int:
+        """Any more rows than this belong to at least a minimum cell of persons."""
+        sizes = np.diff(self.first_rows, append=len(self.person_id))
+        return int(np.sort(sizes)[::-1][: self.policy.min_cell - 1].sum())
 
     def shown_persons(self) -> int | None:
         """Gives the number of persons, but only where enough of them have several rows for it to differ from n."""
         is_first = starts_run(self.person_id)
         persons = self.person_id[is_first]
-        if not self.policy.covers(self.person_id[~is_first]):
+        if not self.policy.covers(self.person_id, where=~is_first):
             return None
         shown = len(persons) + self.policy.noise("persons", key_of(self.policy.secret.person_hashes(persons)))
         return shown if min(shown, self.totals.n - shown) >= self.policy.min_cell else None
+
+
+class Subset:
+    """Some rows of an analysis. Each of their keys is summed once, since a predictor may have millions of holders."""
+
+    def __init__(self, rows: NoisyRows, positions: IndexArray) -> None:
+        self._rows = rows
+        self.positions = positions
+
+    @cached_property
+    def _row_key(self) -> int:
+        return sum(key_of(self._rows.row_hash[self.positions[own]]) for own in chunks(len(self.positions))) % 2**64
+
+    @cached_property
+    def _is_case(self) -> BoolArray:
+        return taken(self._rows.outcome, self.positions)
+
+    @cached_property
+    def _case_key(self) -> int:
+        return key_of(self._rows.case_hashes(self.positions.compress(self._is_case)))
+
+    @cached_property
+    def _true(self) -> Counts:
+        return Counts(len(self.positions), int(np.count_nonzero(self._is_case)))
+
+    @cached_property
+    def persons(self) -> int:
+        """Counts the persons of rows that are in the order of persons."""
+        positions = self.positions
+        ids = (self._rows.person_id[positions[own.start : own.stop + 1]] for own in chunks(len(positions)))
+        return min(len(positions), 1) + sum(int(np.count_nonzero(own[1:] != own[:-1])) for own in ids)
+
+    def shown(self) -> Counts:
+        return self._rows.with_noise(self._true, self._row_key, self._case_key)
+
+    def shown_rows(self, depends_on_outcome: bool = False) -> int:
+        """Counts rows that are in the order of persons, with noise that is as large as the rows of two of them.
+
+        Noise of two rows would not hide by how many persons two predictors differ, where each has thirty rows.
+        """
+        size = len(self.positions)
+        rows_each = max(size // max(self.persons, 1), 1)
+        # A subgroup may show the same rows with the usual noise, and one draw at two sizes would give it away.
+        suffix = " of persons" if rows_each > 1 else ""
+        if depends_on_outcome:
+            return size + self._rows.noise_with_cases(f"cases{suffix}", self._row_key, self._case_key, rows_each)
+        return size + self._rows.policy.noise(f"rows{suffix}", self._row_key, times=rows_each)
+
+    def noise_on_cases(self, purpose: str) -> int:
+        """Draws noise that depends on these rows as that on their cases does, but is another draw for each purpose."""
+        return self._rows.noise_with_cases(purpose, self._row_key, self._case_key)
+
+    def splits_into_allowed_pieces(self) -> bool:
+        """Says whether these rows and all the others are both pieces that may be shown."""
+        rows = self._rows
+        if rows.policy.is_exact:
+            return 0 < len(self.positions) < rows.true.n
+        own = self.shown()
+        if min(own.smaller_class, (rows.totals - own).smaller_class) < rows.policy.min_cell:
+            return False
+        return all(
+            rows.policy.covers(rows.person_id, self.positions, is_of_class) and self.others_cover(among=outcome)
+            for outcome, is_of_class in ((True, self._is_case), (False, ~self._is_case))
+        )
+
+    def others_cover(self, among: bool | None = None) -> bool:
+        """Says whether all other rows cover enough persons. `among` limits them to one class."""
+        rows = self._rows
+        if among is None:
+            count = rows.true.n - len(self.positions)
+        else:
+            count = (rows.true - self._true).cases if among else (rows.true - self._true).non_cases
+        if count > rows.most_rows_of_too_few_persons:
+            return True
+        others = np.ones(rows.true.n, dtype=bool) if among is None else rows.outcome == among
+        others[self.positions] = False
+        return rows.policy.covers(rows.person_id, where=others)
 
 
 class RunningCounts:
@@ -162,10 +206,13 @@ class RunningCounts:
         self.end = len(order)
         self._rows = rows
         self._order = order
-        self._is_case: BoolArray = rows.outcome[order]
-        self._case_places = np.flatnonzero(self._is_case)
-        self._row_keys = np.cumsum(rows.row_hash[order])
-        self._case_keys = np.cumsum(rows.case_hash[order[self._case_places]])
+        is_case = taken(rows.outcome, order)
+        self._is_non_case = ~is_case
+        self._case_places = np.flatnonzero(is_case)
+        self._cases = order[self._case_places]
+        self._row_keys = taken(rows.row_hash, order)
+        np.cumsum(self._row_keys, out=self._row_keys)
+        self._case_keys = np.cumsum(rows.case_hashes(self._cases))
         self._shown = {0: Counts(0, 0), self.end: totals or rows.totals}
 
     def at(self, border: int) -> Counts:
@@ -180,35 +227,29 @@ class RunningCounts:
 
     def allows(self, start: int, end: int) -> bool:
         """A piece is allowed if its cases and its non-cases are, and enough of its persons reach the horizon."""
-        if (event_free := self._rows.event_free) is not None:
-            own = self._order[start:end]
-            if not self._rows.policy.covers(self._rows.person_id[own[event_free[own]]]):
-                return False
-        first_case, last_case = self._cases_before(start), self._cases_before(end)
-        non_cases = self._non_case_persons[start - first_case : end - last_case]
-        return self.allows_cases(start, end) and self._rows.policy.allows(self.between(start, end).non_cases, non_cases)
+        rows = self._rows
+        own = self._order[start:end]
+        if rows.event_free is not None and not rows.policy.covers(rows.person_id, own, self._is_event_free[start:end]):
+            return False
+        non_cases = self.between(start, end).non_cases
+        return self.allows_cases(start, end) and rows.policy.allows(
+            non_cases, rows.person_id, own, self._is_non_case[start:end]
+        )
 
     def allows_cases(self, start: int, end: int) -> bool:
-        persons = self._case_persons[self._cases_before(start) : self._cases_before(end)]
-        return self._rows.policy.allows(self.between(start, end).cases, persons)
+        cases = self._cases[self._cases_before(start) : self._cases_before(end)]
+        return self._rows.policy.allows(self.between(start, end).cases, self._rows.person_id, cases)
 
     def allows_rows(self, start: int, end: int) -> bool:
-        return self._rows.policy.allows(self.between(start, end).n, self._persons[start:end])
+        return self._rows.policy.allows(self.between(start, end).n, self._rows.person_id, self._order[start:end])
 
     def _cases_before(self, border: int) -> int:
         return int(np.searchsorted(self._case_places, border))
 
     @cached_property
-    def _persons(self) -> IntArray:
-        return self._rows.person_id[self._order]
-
-    @cached_property
-    def _case_persons(self) -> IntArray:
-        return self._persons[self._case_places]
-
-    @cached_property
-    def _non_case_persons(self) -> IntArray:
-        return self._persons[~self._is_case]
+    def _is_event_free(self) -> BoolArray:
+        assert self._rows.event_free is not None
+        return taken(self._rows.event_free, self._order)
 
 
 def _key_of_first(running_keys: HashArray, count: int) -> int:

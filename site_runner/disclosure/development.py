@@ -10,7 +10,7 @@ from models.metrics.follow_up import FollowUp
 from models.metrics.samples import Sample
 from models.training.protection import in_even_steps
 from phenotypes.extraction.rows import Rows
-from site_runner.disclosure.counts import NoisyRows, estimated_cases
+from site_runner.disclosure.counts import NoisyRows, Subset, estimated_cases
 from site_runner.disclosure.exact import ExactDevelopment, follow_up_of
 from site_runner.disclosure.policy import Policy
 from site_runner.disclosure.predictors import PredictorRelease
@@ -126,8 +126,9 @@ def _over_splits(trained: "Trained", rules: TrainingRules) -> dict[str, tuple[fl
 def _held_out(study: Study, rows: Rows, noisy: NoisyRows, trained: "Trained") -> HeldOut | None:
     """The held-out rows and the others are two pieces of the whole. No recipe trains unless both reach the horizon."""
     test = np.flatnonzero(trained.test)
-    if not noisy.splits_into_allowed_pieces(test):
+    test_rows = Subset(noisy, test)
+    if not test_rows.splits_into_allowed_pieces():
         return None
-    shown = noisy.shown(test)
+    shown = test_rows.shown()
     sample = held_out_sample(rows, trained)
     return HeldOut(n=shown.n, events=shown.cases, statistics=released_statistics(sample, noisy, shown, study.measures))

@@ -8,7 +8,7 @@ import numpy as np
 
 from fieldtest_core.arrays import FloatArray, IntArray
 from models.metrics.samples import Sample
-from site_runner.disclosure.counts import NoisyRows
+from site_runner.disclosure.counts import NoisyRows, Subset
 from site_runner.disclosure.policy import Policy
 
 SHARE_OF_LARGE_TIE = 0.1
@@ -25,7 +25,7 @@ def noise_at_large_ties(sample: Sample, rows: NoisyRows) -> dict[int, float]:
     assert sample.rows
     added = {}
     for tie in large_ties(sample, rows.policy).tolist():
-        noise = rows.noise_on_cases("tie", sample.rows.position[sample.rows.level == tie])
+        noise = Subset(rows, sample.rows.position[sample.rows.level == tie]).noise_on_cases("tie")
         added[tie] = float(np.clip(noise, -sample.cases[tie], max(sample.non_cases[tie], 0)))
     return added
 

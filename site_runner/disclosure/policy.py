@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from statistics import NormalDist
 
-import numpy as np
-
-from fieldtest_core.arrays import IndexArray
+from fieldtest_core.arrays import BoolArray, IndexArray, starts_run
 from site_runner.disclosure.secret import Secret
 from study_packages.result.definition import NOISE_SD
 
@@ -28,14 +26,25 @@ class Policy:
         """Returns the same noise for the same arguments. It has no bound, since known bounds can fix a count."""
         return round(times * self.noise_sd * NormalDist().inv_cdf(self.secret.uniform(*arguments)))
 
-    def covers(self, persons: IndexArray) -> bool:
-        """Says whether rows belong to at least a minimum cell of different persons."""
-        # The first few rows nearly always settle it, which spares sorting them all.
-        for rows in (20 * self.min_cell, 5_000 * self.min_cell, len(persons)):
-            if len(np.unique(persons[:rows])) >= self.min_cell:
-                return True
-        return False
+    def covers(self, persons: IndexArray, rows: IndexArray | None = None, where: BoolArray | None = None) -> bool:
+        """Says whether rows belong to at least a minimum cell of different persons.
 
-    def allows(self, shown: int, persons: IndexArray) -> bool:
+        `rows` chooses some of the rows by position, and `where` then keeps some of those that are chosen.
+        """
+        # The first few rows nearly always settle it, which spares copying and sorting them all.
+        first = 20 * self.min_cell
+        while True:
+            found = persons[:first] if rows is None else persons[rows[:first]]
+            if where is not None:
+                found = found[where[:first]]
+            if len(set(found[starts_run(found)].tolist())) >= self.min_cell:
+                return True
+            if first >= len(persons if rows is None else rows):
+                return False
+            first *= 4
+
+    def allows(
+        self, shown: int, persons: IndexArray, rows: IndexArray | None = None, where: BoolArray | None = None
+    ) -> bool:
         """Says whether a count may be shown: it must reach the minimum cell both as shown and in real persons."""
-        return self.is_exact or (shown >= self.min_cell and self.covers(persons))
+        return self.is_exact or (shown >= self.min_cell and self.covers(persons, rows, where))

@@ -20,15 +20,15 @@ class Secret:
         self._noise_key = hmac.digest(key, b"noise", "sha256")
 
     def person_hashes(self, person_id: IntArray) -> HashArray:
-        return self._hashes(person_id, _PURPOSES["person"])
+        return self._hashes(person_id, "person")
 
     def row_hashes(self, person_id: IntArray, index_time: IntArray, purpose: Literal["row", "case"]) -> HashArray:
         """Hashes each row's person and index date."""
-        return self._hashes(person_id, 4 * (index_time // DAY) + _PURPOSES[purpose])
+        return self._hashes(person_id, purpose, index_time)
 
     def person_weights(self, person_id: IntArray) -> FloatArray:
         """Gives each person a weight with a mean and an SD of 1, which is the same in every training."""
-        uniform = ((self._hashes(person_id, _PURPOSES["weight"]) >> 12) + 0.5) / 2**52
+        uniform = ((self._hashes(person_id, "weight") >> 12) + 0.5) / 2**52
         return np.asarray(-np.log(uniform))
 
     def uniform(self, *arguments: str | int) -> float:
@@ -36,13 +36,15 @@ class Secret:
         digest = hmac.digest(self._noise_key, " ".join(map(str, arguments)).encode(), "sha256")
         return ((int.from_bytes(digest[:8]) >> 12) + 0.5) / 2**52
 
-    def _hashes(self, person_id: IntArray, detail: IntArray | int) -> HashArray:
+    def _hashes(self, person_id: IntArray, purpose: str, index_time: IntArray | None = None) -> HashArray:
         # AES of one block is a keyed hash, and a million of them take milliseconds.
         hashes = np.empty(len(person_id), dtype=np.uint64)
-        details = np.broadcast_to(detail, len(person_id))
+        encryptor = self._cipher.encryptor()
         for own in chunks(len(person_id)):
-            blocks = np.column_stack([person_id[own], details[own]]).astype("<i8", copy=False)
-            hashes[own] = np.frombuffer(self._cipher.encryptor().update(blocks.tobytes()), dtype="<u8")[::2]
+            blocks = np.empty((len(hashes[own]), 2), dtype="<i8")
+            blocks[:, 0] = person_id[own]
+            blocks[:, 1] = _PURPOSES[purpose] + (0 if index_time is None else 4 * (index_time[own] // DAY))
+            hashes[own] = np.frombuffer(encryptor.update(blocks.data.cast("B")), dtype="<u8")[::2]
         return hashes
 
 
