@@ -15,6 +15,7 @@ from phenotypes.extraction.endings import FollowedEntries
 from phenotypes.extraction.observation_ends import ObservationEnds
 from phenotypes.extraction.population_rows import FollowUp, population_rows
 from phenotypes.extraction.range_counts import RangeCounts
+from phenotypes.extraction.range_summaries import summarised_cells
 from phenotypes.extraction.rows import Column, DenseColumn, MeasuredColumn, Rows, SparseColumn
 from phenotypes.extraction.scores import with_categories, with_scores
 from phenotypes.extraction.series import Moments
@@ -43,7 +44,7 @@ from phenotypes.sql.populations import Events, population_query
 from phenotypes.sql.predictors.care_sites import care_site_query
 from phenotypes.sql.predictors.events import ROWS_PER_TAG, event_queries, family_query, person_query
 from phenotypes.sql.predictors.ranges import is_counted_by_ranges, range_queries
-from phenotypes.sql.predictors.summaries import is_summary, summary_queries
+from phenotypes.sql.predictors.summaries import is_summary, summaries
 from phenotypes.sql.predictors.values import value_queries
 
 Progress = Callable[[int, int, str], None]  # takes the steps done, the steps in all, and the name of the next
@@ -105,11 +106,12 @@ class Extraction:
         )
         index = IndexRows(compiler, populations, needs_age, with_times)
         self._persons = person_query(compiler, index, list(self._person_predictors.values()), self._traits)
-        summaries = {name: item for name, item in self._event_predictors.items() if is_summary(item)}
-        counts = {name: item for name, item in self._event_predictors.items() if name not in summaries}
+        summarised = {name: item for name, item in self._event_predictors.items() if is_summary(item)}
+        counts = {name: item for name, item in self._event_predictors.items() if name not in summarised}
         by_ranges = {name: item for name, item in counts.items() if is_counted_by_ranges(item, index)}
         joined = {name: item for name, item in counts.items() if name not in by_ranges}
-        self._events = [*event_queries(compiler, index, joined), *summary_queries(compiler, index, summaries)]
+        self._events = list(event_queries(compiler, index, joined))
+        self._summaries = list(summaries(compiler, index, summarised))
         self._ranges = list(range_queries(compiler, index, by_ranges))
         if care_sites := {name: item for name, item in predictors.items() if isinstance(item, CareSitePredictor)}:
             self._events.append(care_site_query(compiler, index, care_sites))
@@ -152,7 +154,8 @@ class Extraction:
         return [*self._patient_queries(), *self._vocabulary.queries]
 
     def _patient_queries(self) -> list[Query]:
-        of_predictors = [query for query, _ in (*self._events, *self._ranges, *self._values)]
+        of_predictors = [query for item in self._summaries for query in (item.of_cells, *item.of_ranges)]
+        of_predictors += [query for query, _ in (*self._events, *self._ranges, *self._values)]
         of_populations = [*self._last_dates, *self._populations.values()]
         return [self._persons, *of_predictors, *of_populations, *self._families.values(), *self._dirty_rows]
 
@@ -219,19 +222,14 @@ class Extraction:
             if item.person == "exact_age":
                 values = exact_ages(values, moments.time)
             yield name, DenseColumn(np.where(values < 0, np.nan, values) if item.person == "age_months" else values)
+        for summary in self._summaries:
+            cells = [next(fetched).whole()]
+            batches = (batch for _ in summary.of_ranges for batch in next(fetched).parts)
+            cells.extend(summarised_cells(batches, moments, summary.take))
+            found = {name: np.concatenate([some[name] for some in cells]) for name in cells[0]}
+            yield from self._columns_of_cells(found, summary.tags, moments)
         for _, tags in self._events:
-            found = next(fetched).whole()
-            order = np.argsort(found["cell"]) if "events" in found else None
-            cells = np.sort(found["cell"]) if order is None else found["cell"][order]
-            row_ids = cells.astype(np.uint32)  # the low 32 bits of a cell hold its row
-            for name, tag in tags.items():
-                with_tag = slice(*np.searchsorted(cells, [tag * ROWS_PER_TAG, (tag + 1) * ROWS_PER_TAG]))
-                if order is None or self._event_predictors[name].take == "presence":
-                    yield name, SparseColumn(len(moments.time), row_ids[with_tag], 1)
-                elif self._event_predictors[name].can_be_missing:
-                    yield name, MeasuredColumn(row_ids[with_tag], found["events"][order[with_tag]])
-                else:
-                    yield name, SparseColumn(len(moments.time), row_ids[with_tag], found["events"][order[with_tag]])
+            yield from self._columns_of_cells(next(fetched).whole(), tags, moments)
         for _, tags in self._ranges:
             counts = RangeCounts(next(fetched).parts, moments)
             for name, tag in tags.items():
@@ -240,6 +238,21 @@ class Extraction:
         for _, tags in self._values:
             predictors = {name: (tag, self._value_predictors[name]) for name, tag in tags.items()}
             yield from reader.columns(next(fetched).parts, predictors).items()
+
+    def _columns_of_cells(
+        self, found: Columns, tags: Mapping[str, int], moments: Moments
+    ) -> Iterator[tuple[str, Column]]:
+        order = np.argsort(found["cell"]) if "events" in found else None
+        cells = np.sort(found["cell"]) if order is None else found["cell"][order]
+        row_ids = cells.astype(np.uint32)  # the low 32 bits of a cell hold its row
+        for name, tag in tags.items():
+            with_tag = slice(*np.searchsorted(cells, [tag * ROWS_PER_TAG, (tag + 1) * ROWS_PER_TAG]))
+            if order is None or self._event_predictors[name].take == "presence":
+                yield name, SparseColumn(len(moments.time), row_ids[with_tag], 1)
+            elif self._event_predictors[name].can_be_missing:
+                yield name, MeasuredColumn(row_ids[with_tag], found["events"][order[with_tag]])
+            else:
+                yield name, SparseColumn(len(moments.time), row_ids[with_tag], found["events"][order[with_tag]])
 
 
 def _batches(answer: Answer, moments: Moments) -> Iterator[Columns]:

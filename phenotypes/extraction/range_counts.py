@@ -45,7 +45,8 @@ class RangeCounts:
         return SparseColumn(self._length, rows.astype(np.uint32), counts)
 
 
-def _steps(found: Columns, moments: Moments, row_keys: IntArray) -> _Steps:
+def row_ranges(found: Columns, moments: Moments, row_keys: IntArray) -> tuple[IntArray, IntArray]:
+    """Finds the first row in whose window each record lies, and the row after the last. A range may be empty."""
     person = moments.person[found["first_row"]]
     earliest = np.full(len(person), -FURTHEST)
     latest = np.full(len(person), FURTHEST)
@@ -56,6 +57,11 @@ def _steps(found: Columns, moments: Moments, row_keys: IntArray) -> _Steps:
             np.minimum(latest, bound, out=latest)
     first_row = np.searchsorted(row_keys, sort_key(person, earliest))
     row_after = np.searchsorted(row_keys, sort_key(person, latest), side="right")
+    return first_row, row_after
+
+
+def _steps(found: Columns, moments: Moments, row_keys: IntArray) -> _Steps:
+    first_row, row_after = row_ranges(found, moments, row_keys)
     has_rows = first_row < row_after
     first_cell = found["tag"][has_rows].astype(np.int64) * ROWS_PER_TAG
     cells = np.concatenate([first_cell + first_row[has_rows], first_cell + row_after[has_rows]])

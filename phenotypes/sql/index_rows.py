@@ -82,11 +82,12 @@ class IndexRows:
 
     @cached_property
     def spans(self) -> sa.TableClause:
-        """Makes a stage with each person's first row, and their first and last index date."""
+        """Makes a stage with each person's first row, their number of rows, and their first and last index date."""
         row = self.table.c
         query = sa.select(
             row.person_id,
             sa.func.min(row.row_id).label("first_row"),
+            sa.func.count().label("number_of_rows"),
             sa.func.min(row.start_date).label("first_date"),
             sa.func.max(row.start_date).label("last_date"),
         )

@@ -8,13 +8,13 @@ import sqlalchemy as sa
 
 from phenotypes.language.populations import Population, Step
 from phenotypes.language.windows import DAY, HOUR, Day
-from phenotypes.sql.expressions import Query, Value, capped, date_value, days_between, one_if, whole
+from phenotypes.sql.expressions import Query, Value, add_days, capped, date_value, days_between, one_if, whole
 from phenotypes.sql.filters import date_of
 from phenotypes.sql.index_rows import IndexRows
-from phenotypes.sql.times import add_seconds, end_of_day, start_of_day, time_on
+from phenotypes.sql.times import add_seconds, day_number, end_of_day, start_of_day, time_on
 
 NEVER = 2**31 - 1  # the offset of an event that is not recorded
-_KEYS = ("row_id", "first_at_risk", "last_at_risk")
+_KEYS = ("row_id", "first_at_risk")
 
 
 @dataclass(frozen=True)
@@ -34,20 +34,17 @@ def population_query(population: Population, events: Events, rows: IndexRows) ->
     """
     at_risk = _time_at_risk(population, _entries(population, rows), events.exit_is_its_own)
     entry = at_risk.c
-    offset = _offset(population, at_risk, events.outcomes)
-    is_at_risk = offset.between(entry.first_at_risk, entry.last_at_risk)
-    first_outcome = sa.func.min(sa.case((is_at_risk, offset))).label("outcome_offset")
-    prior_outcome = sa.func.max(sa.case((offset < entry.first_at_risk, offset))).label("prior_offset")
-    found = [_of_entries(population, at_risk, events.outcomes, first_outcome, prior_outcome)]
+    outcomes = _nearest_entries(population, at_risk, events.outcomes, entry.first_at_risk)
+    joined = at_risk.outerjoin(outcomes, _same_row(at_risk, outcomes))
+    offsets: list[Value] = [
+        sa.case((outcomes.c.next_offset <= entry.last_at_risk, outcomes.c.next_offset)).label("outcome_offset"),
+        outcomes.c.prior_offset,
+    ]
     if events.competing is not None:
-        offset = _offset(population, at_risk, events.competing)
-        competes = (offset >= entry.first_at_risk) | (offset > whole(0))
-        first = sa.func.min(sa.case((competes & (offset <= entry.last_at_risk), offset))).label("competing_offset")
-        found.append(_of_entries(population, at_risk, events.competing, first))
-    joined: sa.FromClause = at_risk
-    for own in found:
-        joined = joined.outerjoin(own, sa.and_(*(entry[name] == own.c[name] for name in _KEYS)))
-    offsets: list[Value] = [column for own in found for column in own.c if column.name not in _KEYS]
+        # An event competes from the start of the time at risk, or sooner if it comes after the index.
+        others = _nearest_entries(population, at_risk, events.competing, capped(entry.first_at_risk, whole(1)))
+        joined = joined.outerjoin(others, _same_row(at_risk, others) & (others.c.next_offset <= entry.last_at_risk))
+        offsets.append(others.c.next_offset.label("competing_offset"))
     if (deaths := events.deaths) is not None:
         # A death before the index contradicts the entry, and is not believed.
         joined = joined.outerjoin(
@@ -84,19 +81,60 @@ def steps_in_sql(population: Population) -> list[Step]:
     return [step for step in population.steps() if step not in later]
 
 
-def _offset(population: Population, at_risk: sa.CTE, cohort: sa.TableClause) -> Value:
-    if population.is_timed:
-        return cohort.c.start_time - at_risk.c.start_time
-    return days_between(at_risk.c.start_date, cohort.c.start_date)
+def _same_row(at_risk: sa.CTE, nearest: sa.Subquery) -> Value:
+    return sa.and_(*(at_risk.c[name] == nearest.c[name] for name in _KEYS))
 
 
-def _of_entries(population: Population, at_risk: sa.CTE, cohort: sa.TableClause, *aggregates: Value) -> sa.Subquery:
-    """Groups a cohort's entries by the row that they may belong to. Few rows have any, so only those are grouped."""
-    entry = at_risk.c
-    on = (cohort.c.person_id == entry.person_id) & (cohort.c.start_date >= entry.period_start)
+def _nearest_entries(population: Population, at_risk: sa.CTE, cohort: sa.TableClause, offset: Value) -> sa.Subquery:
+    """Finds for each row the cohort's next entry at or after an offset, and its last entry before that offset.
+
+    A join would pair each of a person's rows with each of their entries, so both are sorted on one time line instead.
+    Entries before the row's observation period do not count. Nor do prior ones after it, if censoring is ignored.
+    """
+    line = _time_line(population, at_risk, cohort, offset).c
+    entry = sa.case((line.is_entry == whole(1), line.moment))
+    order = [line.moment, line.is_entry]
+    # Both frames start at an end of the line. PostgreSQL and Spark go through any other frame again for each row.
+    prior = sa.func.max(entry).over(partition_by=line.person_id, order_by=order, rows=(None, 0))
+    following = sa.func.min(entry).over(
+        partition_by=line.person_id, order_by=[column.desc() for column in order], rows=(None, 0)
+    )
+    found = sa.select(*line, prior.label("prior_entry"), following.label("next_entry")).subquery().c
+    return (
+        sa.select(
+            *found[_KEYS],
+            (found.next_entry - found.index_moment).label("next_offset"),
+            sa.case((found.prior_entry >= found.observed_from, found.prior_entry - found.index_moment)).label(
+                "prior_offset"
+            ),
+        )
+        .where(found.is_entry == whole(0))
+        .subquery()
+    )
+
+
+def _time_line(population: Population, at_risk: sa.CTE, cohort: sa.TableClause, offset: Value) -> sa.Subquery:
+    """Stacks a cohort's entries and the moment at which each row looks for them. Moments count from 1970."""
+    start_of = start_of_day if population.is_timed else day_number
+
+    def moment_of(rows: sa.FromClause) -> Value:
+        return rows.c.start_time if population.is_timed else start_of(rows.c.start_date)
+
+    row = at_risk.c
+    observed_from = start_of(row.period_start)
+    moment = moment_of(at_risk) + offset
+    moment = sa.case((moment < observed_from, observed_from), else_=moment)
     if not population.allows_for_censoring:
-        on &= cohort.c.start_date <= entry.period_end
-    return sa.select(*entry[_KEYS], *aggregates).join_from(at_risk, cohort, on).group_by(*entry[_KEYS]).subquery()
+        moment = capped(moment, start_of(add_days(row.period_end, 1)))
+    of_rows = [*row[_KEYS], moment_of(at_risk).label("index_moment"), observed_from.label("observed_from")]
+    rows = sa.select(row.person_id, moment.label("moment"), whole(0).label("is_entry"), *of_rows).where(
+        row.period_start.is_not(None),
+        row.period_end.is_not(None),
+        row.person_id.in_(sa.select(cohort.c.person_id)),  # few persons have an entry, so few rows are sorted
+    )
+    blanks = (sa.cast(sa.null(), sa.BigInteger).label(column.name) for column in of_rows)
+    entries = sa.select(cohort.c.person_id, moment_of(cohort).label("moment"), whole(1).label("is_entry"), *blanks)
+    return sa.union_all(rows.distinct(), entries).subquery()
 
 
 def _entries(population: Population, index: IndexRows) -> sa.Subquery:

@@ -13,8 +13,13 @@ EPOCH = datetime.date(1970, 1, 1)
 _CLOCK_LAYOUTS = {"__:__%": 3, "_:__%": 2, "____-__-_____:__%": 14}
 
 
+def day_number(date: Value) -> Value:
+    """Counts the days from 1970."""
+    return sa.cast(days_between(date_value(EPOCH), date), sa.BigInteger)
+
+
 def start_of_day(date: Value) -> Value:
-    return sa.cast(days_between(date_value(EPOCH), date), sa.BigInteger) * whole(DAY)
+    return day_number(date) * whole(DAY)
 
 
 def day_of(time: Value) -> Value:

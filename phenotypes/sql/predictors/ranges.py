@@ -4,7 +4,8 @@ A record lies in the windows of all the rows whose index time is in one range. S
 bounds of that range, and `phenotypes.extraction.range_counts` counts the ranges that cover each row.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -29,21 +30,26 @@ def range_queries(
 ) -> Iterator[tuple[Query, dict[str, int]]]:
     """Yields a query for each window, with the tag of each of its predictors."""
     for window, records, tags in tagged_records(compiler, index, predictors):
-        span = index.spans.c
-        earliest, latest = _bounds(window, records)
-        # These also drop a record that lacks one of its bounds, and which thus lies in no window.
-        in_reach = [bound <= end_of_day(span.last_date) for bound in earliest]
-        in_reach += [bound >= start_of_day(span.first_date) for bound in latest]
-        query = sa.select(
-            records.c.tag,
-            span.first_row,
-            *(bound.label(f"{EARLIEST}{number}") for number, bound in enumerate(earliest)),
-            *(bound.label(f"{LATEST}{number}") for number, bound in enumerate(latest)),
-        )
-        yield query.join_from(index.spans, records, sa.and_(records.c.person_id == span.person_id, *in_reach)), tags
+        yield ranges_of(records, index, *bounds_of(window, records)).add_columns(records.c.tag), tags
 
 
-def _bounds(window: RowWindow, records: sa.FromClause) -> tuple[list[Value], list[Value]]:
+def ranges_of(
+    records: sa.FromClause, index: IndexRows, earliest: Sequence[Value], latest: Sequence[Value]
+) -> sa.Select[*tuple[Any, ...]]:
+    """Selects, for each record that may lie in a row's window, its person's first row and the bounds of its range."""
+    span = index.spans.c
+    # These also drop a record that lacks one of its bounds, and which thus lies in no window.
+    in_reach = [bound <= end_of_day(span.last_date) for bound in earliest]
+    in_reach += [bound >= start_of_day(span.first_date) for bound in latest]
+    query = sa.select(
+        span.first_row,
+        *(bound.label(f"{EARLIEST}{number}") for number, bound in enumerate(earliest)),
+        *(bound.label(f"{LATEST}{number}") for number, bound in enumerate(latest)),
+    )
+    return query.join_from(index.spans, records, sa.and_(records.c.person_id == span.person_id, *in_reach))
+
+
+def bounds_of(window: RowWindow, records: sa.FromClause) -> tuple[list[Value], list[Value]]:
     """Solves `RowWindow.holds` for the index time. Returns its lower bounds and its upper bounds."""
     record = records.c
     earliest = []
