@@ -1,4 +1,4 @@
-"""A simulated intensive care unit whose monitors chart a heart rate every minute, and two studies of it."""
+"""A simulated intensive care unit whose monitors chart a heart rate every minute, and studies of it."""
 
 from benchmarks.wards import STAY, TRANSFER, chance, write_stays
 
@@ -29,6 +29,17 @@ def counting_study():
     predictors = {"readings": {"measurement": "heart_rate", "hours": [-6, 0], "take": "count"}}
     rows = {"every": {"measurement": "heart_rate"}, "hours": [0, 12], "after_index": True}
     return _study(predictors, {"intercept": -6, "terms": {"readings": 0.01}}, rows)
+
+
+def summarising_study():
+    """Scores each reading by summaries of all before it. Every high reading is an outcome."""
+    so_far = {"measurement": "heart_rate", "days": [None, 0]}
+    predictors = {take: {**so_far, "take": take} for take in ("start_dates", "days_so_far", "last_by_unit")}
+    model = {"intercept": -6, "terms": dict.fromkeys(predictors, 0.01), "impute": {"last_by_unit": 80}}
+    rows = {"every": {"measurement": "heart_rate"}, "hours": [0, 1], "after_index": True, "outcome": "high"}
+    study = _study(predictors, model, rows)
+    study["cohorts"]["high"] = {"entry": {"measurement": "heart_rate", "value": {"above": 75}}, "merge": None}
+    return study
 
 
 def _study(predictors, model, rows):

@@ -103,10 +103,13 @@ class SiteCases(ExitStack):
                     self._table.row(f"`execute`, heart rates by the minute, {label}", f"{values:,} values", cost)
 
     def one_patient(self, factor):
-        """A count in a window of hours, where one patient has all the readings."""
-        package, readings = self._inputs.built(monitors.counting_study()), factor * 800
-        cost = self._run("execute", package, self._inputs.monitored_site(readings, readings))
-        self._table.row("`execute`, a count at every reading of one patient", f"{readings:,} readings", cost)
+        """A row at every reading, where one patient has all the readings."""
+        readings = factor * 800
+        site = self._inputs.monitored_site(readings, readings)
+        studies = {"a count": monitors.counting_study(), "summaries and outcomes": monitors.summarising_study()}
+        for label, study in studies.items():
+            cost = self._run("execute", self._inputs.built(study), site)
+            self._table.row(f"`execute`, {label} at every reading of one patient", f"{readings:,} readings", cost)
 
     def follow_up(self, factor):
         """C-19 at every visit, for a year, with censoring and competing death."""
