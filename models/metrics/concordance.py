@@ -9,12 +9,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fieldtest_core.arrays import BoolArray, FloatArray, IndexArray, IntArray
+from fieldtest_core.arrays import BoolArray, FloatArray, IndexArray, IntArray, starts_run, sums_by, taken
 from models.metrics.estimates import Estimate
 from models.metrics.follow_up import COMPETING, OUTCOME, FollowUp, LifeTable, sum_from
 from models.metrics.samples import Sample, SortedRows
-
-_POSITION_BITS = 32
 
 
 def _computed_once(concordance: Callable[[Sample], Estimate | None]) -> Callable[[Sample], Estimate | None]:
@@ -63,7 +61,7 @@ def _concordance(rows: SortedRows, day: IndexArray, case_weight: FloatArray) -> 
     cases = np.flatnonzero(rows.outcome)
     # A row's stage is the number of days with an outcome that it outlasts. A case pairs with all rows of later stages.
     has_case = np.bincount(day[cases], minlength=int(day.max()) + 1) > 0
-    stage: IntArray = np.cumsum(has_case)[day] - rows.outcome
+    stage: IntArray = taken(np.cumsum(has_case), day) - rows.outcome
     stages = int(stage.max()) + 1
     case_weight_by_stage = np.bincount(stage[cases], case_weight, stages).astype(np.float64)
     rows_by_stage = np.bincount(stage).astype(np.float64)
@@ -82,7 +80,7 @@ def _concordance(rows: SortedRows, day: IndexArray, case_weight: FloatArray) -> 
     value = float(concordant.sum() / 2 / all_pairs)
     influences = (concordant - value * pairs) / all_pairs
     if rows.person is not None:
-        influences = np.bincount(rows.person, influences).astype(np.float64)
+        influences = sums_by(rows.person, influences)
     return Estimate(value, math.sqrt(influences @ influences))
 
 
@@ -90,8 +88,8 @@ def _pairs_with_the_last(level: IndexArray, is_last: BoolArray, cases: IntArray,
     """Returns, for each row, the weight of its concordant pairs of a case and a row that outlasts every case."""
     levels = int(level[-1]) + 1
     weight_by_level = np.bincount(level[cases], case_weight, levels).astype(np.float64)
-    last_by_level = np.bincount(level[is_last], minlength=levels)
-    concordant = (sum_from(weight_by_level) - weight_by_level / 2)[level] * is_last
+    last_by_level = sums_by(level.compress(is_last), length=levels)
+    concordant = taken(sum_from(weight_by_level) - weight_by_level / 2, level) * is_last
     concordant[cases] = case_weight * (np.cumsum(last_by_level) - last_by_level / 2)[level[cases]]
     return np.asarray(concordant)
 
@@ -102,26 +100,46 @@ def _concordant_pairs(level: IndexArray, stage: IntArray, cases: IntArray, case_
     Written in binary, the two stages of a pair agree down to some bit, at which the later one has a 1 and the earlier
     one a 0. So one pass for each bit meets every pair once, and that takes n log n steps in place of n squared.
     """
-    by_stage = np.argsort(stage[cases], kind="stable")  # which makes the searches below run in order
-    cases, case_weight = cases[by_stage], case_weight[by_stage]
-    level_starts = np.append(0, np.cumsum(np.bincount(level)))
-    tie_start, tie_end = level_starts[level[cases]], level_starts[level[cases] + 1]
-    case_stage = stage[cases]
-    concordant = np.zeros(len(stage))
-    of_cases = np.zeros(len(cases))
-    for bit in range(int(stage.max()).bit_length()):
-        # The later rows are sorted by the higher bits of their stage, and then by position, which is by risk.
-        later = np.flatnonzero((stage & (1 << bit)) != 0)
-        keys = np.sort((stage[later] >> (bit + 1) << _POSITION_BITS) | later)
-        earlier = np.flatnonzero((case_stage & (1 << bit)) == 0)
-        partners = case_stage[earlier] >> (bit + 1) << _POSITION_BITS
-        first = np.searchsorted(keys, partners)
-        lower = np.searchsorted(keys, partners | tie_start[earlier])
-        lower_or_tied = np.searchsorted(keys, partners | tie_end[earlier])
-        weight = case_weight[earlier]
-        of_cases[earlier] += weight * ((lower + lower_or_tied) / 2 - first)
-        borders = np.concatenate([first, lower, lower_or_tied])
-        steps = np.bincount(borders, np.concatenate([weight, -weight / 2, -weight / 2]), len(keys) + 1)
-        concordant[keys & (2**_POSITION_BITS - 1)] += np.cumsum(steps[:-1])
-    concordant[cases] += of_cases
-    return concordant
+    weight = np.zeros(len(stage))
+    weight[cases] = case_weight
+    # Within a tie, the later row of a pair stands after the earlier one, so the passes leave tied pairs out.
+    order = np.argsort(level * (stage.max() + 1) + stage).astype(np.int32)
+    bits = int(stage.max()).bit_length()
+    stage = stage[order].astype(np.int32)
+    weight = weight[order]
+    concordant = _tied_pairs(level, stage, weight) / 2
+    places = np.arange(len(stage))
+    for bit in reversed(range(bits)):
+        # Rows that agree in the higher bits form a group. They stand together, from the lowest risk to the highest.
+        borders = np.append(np.flatnonzero(starts_run(stage >> (bit + 1))), len(stage))
+        is_later = stage & (1 << bit) != 0
+        earlier, later = np.flatnonzero(~is_later), np.flatnonzero(is_later)
+        later_borders = np.searchsorted(later, borders)
+        earlier_borders = borders - later_borders
+        parted = np.concatenate([earlier, later])
+        order = order.take(parted)
+        stage = stage.take(parted)
+        weight = weight.take(parted)
+        concordant = concordant.take(parted)
+        of_earlier = weight[: len(earlier)]
+        later_below = earlier - places[: len(earlier)] - np.repeat(later_borders[:-1], np.diff(earlier_borders))
+        concordant[: len(earlier)] += of_earlier * later_below
+        weight_before = np.append(0, np.cumsum(of_earlier))
+        weight_to_end = np.repeat(weight_before[earlier_borders[1:]], np.diff(later_borders))
+        concordant[len(earlier) :] += weight_to_end - weight_before.take(later - places[: len(later)])
+    found = np.empty(len(order))
+    found[order] = concordant
+    return found
+
+
+def _tied_pairs(level: IndexArray, stage: IndexArray, weight: FloatArray) -> FloatArray:
+    """Returns, for each row, the weight of its pairs of equal risks. The rows are ordered by risk and then by stage."""
+    starts_level = starts_run(level)
+    borders = np.append(np.flatnonzero(starts_level | starts_run(stage)), len(level))
+    level_borders = np.append(np.flatnonzero(starts_level), len(level))
+    level_of_run = np.cumsum(starts_level[borders[:-1]]) - 1
+    weight_before = np.append(0, np.cumsum(weight))
+    later_rows = level_borders[level_of_run + 1] - borders[1:]
+    earlier_weight = weight_before[borders[:-1]] - weight_before[level_borders[level_of_run]]
+    sizes = np.diff(borders)
+    return np.asarray(weight * np.repeat(later_rows, sizes) + np.repeat(earlier_weight, sizes))

@@ -3,8 +3,8 @@
 Where rows are censored, the counts are sums of inverse weights, and the metrics are the same functions of those.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
 from typing import Any
@@ -17,6 +17,8 @@ from models.metrics.censoring import USUAL_CURVES, Censoring, standard_error
 from models.metrics.estimates import Estimate
 from models.metrics.follow_up import FollowUp
 
+# It keeps each kind of concordance once it is computed, since it is slow and no scaling changes it.
+Concordances = dict[str, Estimate | None]
 # It takes the levels and outcomes of some rows, and gives what each adds to a fit's equations, as [equation, row].
 Scores = Callable[[IndexArray, BoolArray], FloatArray]
 
@@ -67,10 +69,10 @@ class SortedRows:
     most_curves: int = USUAL_CURVES
     censoring: Censoring | None = None  # from which the weights come
     weight: FloatArray | None = None  # None where every row counts once
+    concordances: Concordances = field(default_factory=dict)
 
     @cached_property
-    def concordances(self) -> dict[str, Estimate | None]:
-        """Keeps each kind of concordance once it is computed, since it is slow and no scaling changes it."""
+    def concordances_of_parts(self) -> dict[Hashable, Concordances]:
         return {}
 
     @cached_property
@@ -164,11 +166,11 @@ class Sample:
         With `always_weighted`, the standard errors are those for censored rows even where there are none.
         """
         assert self.rows
-        return self._followed(follow_up.part(self.rows.position), most_curves, always_weighted)
+        return self._followed(follow_up.part(self.rows.position), most_curves, always_weighted, {})
 
-    def _followed(self, follow_up: FollowUp, most_curves: int, always_weighted: bool) -> "Sample":
+    def _followed(self, follow_up: FollowUp, most_curves: int, always_weighted: bool, known: Concordances) -> "Sample":
         assert self.rows
-        rows = replace(self.rows, follow_up=follow_up, most_curves=most_curves)
+        rows = replace(self.rows, follow_up=follow_up, most_curves=most_curves, concordances=known)
         if not follow_up.reaches_horizon or not (always_weighted or follow_up.is_censored.any()):
             return replace(self, rows=rows)
         censoring = Censoring(follow_up, rows.level, most_curves)
@@ -178,23 +180,25 @@ class Sample:
         sums = WeightSums.of(rows.level, rows.outcome, weight, len(self.risk))
         return replace(self, rows=replace(rows, weight=weight), weight_sums=sums)
 
-    def part(self, chosen: BoolArray, is_by_outcome: bool = False) -> "Sample":
+    def part(self, chosen: BoolArray, is_by_outcome: bool = False, name: Hashable = None) -> "Sample":
         """Takes some of the rows, which are chosen in their order before sorting, without sorting them again.
 
         A part gets censoring curves of its own. If it was chosen by outcome, it can only keep the weights that it had.
+        Parts that are given the same name must have the same rows, and their concordance is computed only once.
         """
         rows = self.rows
         assert rows
         kept = np.flatnonzero(taken(chosen, rows.position))
-        person = None if rows.person is None else rows.person[kept]
-        level = rows.level[kept]
+        person = None if rows.person is None else rows.person.take(kept)
+        level = rows.level.take(kept)
         is_new = starts_run(level)
         part = self._of_sorted(
             self.risk[level.compress(is_new)], is_new, rows.position[kept], rows.outcome[kept], person
         )
         assert part.rows
         if rows.follow_up and not is_by_outcome:
-            return part._followed(rows.follow_up.part(kept), rows.most_curves, always_weighted=False)
+            known = {} if name is None else rows.concordances_of_parts.setdefault(name, {})
+            return part._followed(rows.follow_up.part(kept), rows.most_curves, False, known)
         if rows.weight is not None:
             return part._weighted(part.rows, rows.weight[kept])
         return part

@@ -102,8 +102,8 @@ class _Analysis:
             **(self._follow_up() if "follow_up" in self._wanted else {}),
             models={model: self._model(model, associations[model]) for model in self._scored.samples},
             subgroups={
-                variable: released_pieces(self._study, self._scored, grouping, rows)
-                for variable, grouping in self._scored.groupings.items()
+                variable: released_pieces(self._study, self._scored, variable, rows)
+                for variable in self._scored.groupings
                 if variable in self._wanted
             },
             comparisons=self._comparisons() if "comparisons" in self._wanted else (),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fieldtest_core.arrays import BoolArray, FloatArray, IndexArray
+from fieldtest_core.arrays import BoolArray, FloatArray, IndexArray, IntArray
 from models.metrics.follow_up import CENSORED, COMPETING, EVENT_FREE, OUTCOME, FollowUp
 from models.metrics.samples import Sample
 from phenotypes.extraction.endings import Endings
@@ -28,16 +28,22 @@ class Grouping:
     level: IndexArray  # for each row, the position of its label
 
     def levels_held(self) -> list[int]:
-        return np.flatnonzero(np.bincount(self.level[self.level != IN_EVERY_LEVEL])).tolist()
+        return np.flatnonzero(self.sizes).tolist()
+
+    @cached_property
+    def sizes(self) -> IntArray:
+        """Counts the rows of each level, without those that are in every level."""
+        return np.array([np.count_nonzero(self.level == level) for level in range(len(self.labels))])
 
     @cached_property
     def is_by_outcome(self) -> bool:
         return bool((self.level == IN_EVERY_LEVEL).any())
 
     def rows_of(self, levels: list[int]) -> BoolArray:
-        is_chosen = np.zeros(len(self.labels) + 1, dtype=bool)  # the last place is that of IN_EVERY_LEVEL
-        is_chosen[[*levels, IN_EVERY_LEVEL]] = True
-        return is_chosen.take(self.level)
+        is_chosen = np.asarray(self.level == IN_EVERY_LEVEL)
+        for level in levels:
+            is_chosen |= self.level == level
+        return is_chosen
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,11 @@ class Scored:
     samples: dict[str, Sample]
     groupings: dict[str, Grouping]
     log_odds: dict[str, FloatArray] = field(default_factory=dict)  # of the models whose risks have run out of digits
+
+    def part(self, model: str, variable: str, levels: list[int]) -> Sample:
+        """Gives a model's sample of the rows in some levels of a grouping."""
+        grouping = self.groupings[variable]
+        return self.samples[model].part(grouping.rows_of(levels), grouping.is_by_outcome, (variable, *levels))
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def _exact(study: Study, name: str, scored: Scored) -> dict[str, Any]:
         models[model]["subgroups"] = {
             key: {
                 grouping.labels[level]: summary(
-                    sample.part(grouping.rows_of([level]), grouping.is_by_outcome),
+                    scored.part(model, key, [level]),
                     is_probability and key != TIME_TO_OUTCOME,
                     beta,
                 )

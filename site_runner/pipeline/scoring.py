@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
-from fieldtest_core.arrays import FloatArray, IntArray, starts_run
+from fieldtest_core.arrays import BoolArray, FloatArray, IndexArray, IntArray, starts_run
 from fieldtest_core.errors import DatabaseError, InputError
 from models.frozen.base import ScoringError
 from models.frozen.model import FrozenModel
@@ -20,6 +21,7 @@ from study_packages.study.row_views import highest_log_odds_of, highest_risk_of,
 from study_packages.study.supplied_models import SuppliedModel
 
 _VALUES_AT_ONCE = 2**24
+_MOST_ROWS_AT_ONCE = 2**20
 
 
 def score_analysis(study: Study, name: str, rows: Rows, hospitals: IntArray) -> Scored:
@@ -60,11 +62,11 @@ def _risks(study: Study, analysis: str, rows: Rows) -> tuple[dict[str, FloatArra
 
 def _in_chunks(study: Study, name: str, rows: Rows, scorer: Callable[[PredictorValues, int], FloatArray]) -> FloatArray:
     if study.frozen_models[name].is_linear:
-        size = len(rows.outcome) + 1  # terms hold only one column at a time
+        size = _MOST_ROWS_AT_ONCE  # terms hold only one column at a time
     else:
         # Trees hold all their inputs at once, and splits on categories derive many from one predictor.
         width = max(len(study.inputs_of(name)), len(study.frozen_models[name].derived))
-        size = max(_VALUES_AT_ONCE // (width + 1), 10_000)
+        size = min(max(_VALUES_AT_ONCE // (width + 1), 10_000), _MOST_ROWS_AT_ONCE)
     try:
         return np.concatenate([scorer(part, len(part.rows)) for part in rows.predictors.in_chunks(size)])
     except ScoringError as error:
@@ -162,15 +164,26 @@ def _groupings(study: Study, rows: Rows, hospitals: IntArray) -> dict[str, Group
     }
 
 
-def _levels(subgroup: Subgroup, rows: Rows) -> IntArray | None:
+def _levels(subgroup: Subgroup, rows: Rows) -> IndexArray | None:
     """Gives None if a supplied table lacks the column, because the site withholds this subgroup."""
     missing = len(subgroup.labels()) - 1
     if subgroup.by in TRAITS:
         if (concept := rows.traits.get(TRAITS[subgroup.by][0])) is None:
             return None
-        tests = [np.isin(concept, ids) for ids in subgroup.concepts.values()]
-        return np.select([*tests, concept == 0], [*range(len(tests)), missing], missing - 1)
+        tests = [_is_among(concept, ids) for ids in subgroup.concepts.values()]
+        found = np.full(len(concept), missing - 1, np.int16)
+        # A row takes the first level that fits it.
+        for level, fits in reversed([*enumerate(tests), (missing, concept == 0)]):
+            found += fits * (level - found)
+        return found
     values = rows.ages() if subgroup.by == "age" else rows.predictors[subgroup.by]
     if values is None:
         return None
-    return np.where(np.isnan(values), missing, np.searchsorted(subgroup.bands, values, side="right"))
+    bands = np.isnan(values) * np.int16(missing)
+    for edge in subgroup.bands:
+        bands += values >= edge
+    return bands
+
+
+def _is_among(concept: IntArray, ids: Iterable[int]) -> BoolArray:
+    return reduce(np.logical_or, (concept == own for own in ids), np.zeros(len(concept), dtype=bool))

@@ -87,3 +87,39 @@ def test_concordance_is_the_share_of_pairs_in_the_right_order(rows):
         ]
         found = function(sample)
         assert (found and found.value) == (pytest.approx(np.mean(pairs)) if pairs else None)
+
+
+@pytest.mark.parametrize("days", [3, 70, 5000])
+@pytest.mark.parametrize("risks", [4, 10**6])
+def test_the_error_of_the_concordance_comes_from_each_persons_pairs(days, risks):
+    rng = np.random.default_rng(days)
+    time, event, risk = (rng.integers(top, size=300) for top in (days, 3, risks))
+    person = np.sort(rng.integers(100, size=300))
+    is_case = (event == 1)[:, None]
+    is_pair = is_case & ((time > time[:, None]) | ((time == time[:, None]) & (event != 1)))
+    concordant = is_pair * ((risk[:, None] > risk) + (risk[:, None] == risk) / 2)
+    value = concordant.sum() / is_pair.sum()
+    pulls = (concordant - value * is_pair) / is_pair.sum()
+    error = np.linalg.norm(np.bincount(person, pulls.sum(axis=0) + pulls.sum(axis=1)))
+    found = concordance.harrell(followed(risk / risks, FollowUp.of(time, event.astype(np.int8)), person))
+    assert (found.value, found.se) == pytest.approx((value, error))
+
+
+@pytest.mark.parametrize("persons", [60, 3000])
+@pytest.mark.parametrize("leaving", [0, 1])
+def test_no_figure_depends_on_how_many_rows_are_summed_at_once(persons, leaving, monkeypatch):
+    site = patients(5, 600, leaving=leaving)
+    rng = np.random.default_rng(6)
+    person = np.sort(rng.integers(persons, size=600))
+    holders = np.flatnonzero(rng.random(600) < 0.4)
+    predictors = np.ones(len(holders)), rng.poisson(2, len(holders)) + 1.0, rng.normal(size=len(holders))
+
+    def figures():
+        sample = followed(site.risk, site.follow_up(), person)
+        estimates = [Associations(sample).of(holders, values) for values in predictors]
+        return [*summary(sample, True).values(), *(part for item in estimates for part in (item.value, item.se))]
+
+    expected = figures()
+    monkeypatch.setattr("fieldtest_core.arrays._CHUNK", 7)
+    monkeypatch.setattr("models.metrics.associations._ROWS_AT_ONCE", 5)
+    assert figures() == pytest.approx(expected, rel=1e-9)
