@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fieldtest_core.arrays import FloatArray, IntArray, sums_by
+from fieldtest_core.arrays import BoolArray, FloatArray, IndexArray, IntArray, sums_by
 from models.metrics.censoring import standard_error
 from models.metrics.estimates import Estimate
 from models.metrics.samples import Sample, SortedRows, error_of_sum, influences
@@ -96,15 +96,33 @@ def _of_rows(sample: Sample, of_case: FloatArray, of_non_case: FloatArray) -> Fl
 
 def _se_by_person(rows: SortedRows, pulls: FloatArray) -> float | None:
     """It overwrites the pulls."""
-    person = np.arange(len(pulls)) if rows.person is None else rows.person
-    cases = np.flatnonzero(rows.outcome)
+    repeats = rows.repeats
+    persons, sums = np.zeros(3, np.int64), np.zeros(3)  # of cases, of non-cases, and of the two together
+    if repeats:
+        kept = repeats.among_sorted
+        persons, sums = _sums_by_person(repeats.person, repeats.outcome, pulls if kept is None else pulls[kept])
+        if kept is not None:
+            pulls[kept] = 0
+    if not (repeats and repeats.are_all_rows):
+        # Every other row is a person.
+        of_cases = pulls.compress(rows.outcome)
+        cases = len(of_cases) - (np.count_nonzero(repeats.outcome) if repeats else 0)
+        lone = len(pulls) - (len(repeats.outcome) if repeats else 0)
+        persons += np.array([cases, lone - cases, lone])
+        sums += [of_cases @ of_cases, pulls @ pulls - of_cases @ of_cases, 0]
+    return _se(persons.tolist(), sums.tolist())
+
+
+def _sums_by_person(person: IndexArray, outcome: BoolArray, pulls: FloatArray) -> tuple[IntArray, FloatArray]:
+    """Counts the persons with a case, with a non-case and with either, and sums the products of their pulls."""
+    cases = np.flatnonzero(outcome)
     row_counts = sums_by(person)
     case_counts = sums_by(person[cases], length=len(row_counts))
     of_cases = sums_by(person[cases], pulls[cases], len(row_counts))
     pulls[cases] = 0
     of_non_cases = sums_by(person, pulls, len(row_counts))
-    persons = [int(np.count_nonzero(group)) for group in (case_counts, row_counts > case_counts, row_counts)]
-    return _se(persons, [of_cases @ of_cases, of_non_cases @ of_non_cases, 2 * (of_cases @ of_non_cases)])
+    persons = [np.count_nonzero(group) for group in (case_counts, row_counts > case_counts, row_counts)]
+    return np.array(persons), np.array([of_cases @ of_cases, of_non_cases @ of_non_cases, 2 * of_cases @ of_non_cases])
 
 
 def _se(counts: list[int], sums: list[Any]) -> float | None:

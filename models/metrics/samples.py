@@ -38,7 +38,11 @@ class Repeats:
     person: IndexArray  # numbered from 0
     persons: int  # of the whole sample
     weight: FloatArray | None
-    are_all_rows: bool
+    among_sorted: IndexArray | None  # where each stands among all sorted rows, or None if these are all of them
+
+    @property
+    def are_all_rows(self) -> bool:
+        return self.among_sorted is None
 
     def products(self, scores: Scores) -> FloatArray:
         """Sums the products of each person's scores. Unless these are all rows, a row's own product is left out."""
@@ -83,11 +87,11 @@ class SortedRows:
         several = counts > 1
         persons = int(np.count_nonzero(counts))
         if 2 * (persons - np.count_nonzero(several)) < len(self.person):  # a copy of most rows would save little
-            return Repeats(self.position, self.level, self.outcome, self.person, persons, self.weight, True)
-        kept = np.flatnonzero(several[self.person])
-        person = (np.cumsum(several, dtype=np.int32) - 1)[self.person[kept]]
+            return Repeats(self.position, self.level, self.outcome, self.person, persons, self.weight, None)
+        kept = np.flatnonzero(taken(several, self.person))
+        person = np.cumsum(several, dtype=np.int32).take(self.person.take(kept)) - 1
         weight = None if self.weight is None else self.weight[kept]
-        return Repeats(self.position[kept], self.level[kept], self.outcome[kept], person, persons, weight, False)
+        return Repeats(self.position[kept], self.level[kept], self.outcome[kept], person, persons, weight, kept)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from typing import Literal
 
 import numpy as np
 
-from fieldtest_core.arrays import BoolArray, HashArray, starts_run
+from fieldtest_core.arrays import BoolArray, HashArray, starts_run, sums_by
 from fieldtest_core.errors import HomeError
 from fieldtest_core.files import json_bytes, write_durably, write_file
 from fieldtest_core.strict_model import StrictModel
@@ -165,20 +165,27 @@ class Ledger:
         return self._differences[ours, theirs]
 
     def _analysis(self, rows: Rows) -> _Analysis:
+        first_rows = np.flatnonzero(starts_run(rows.person_id))
+        persons = self._secret.person_hashes(rows.person_id[first_rows])
         row_hashes = self._secret.row_hashes(rows.person_id, rows.index_time, "row")
+        keys = np.add.reduceat(row_hashes, first_rows)
+        case_rows = np.flatnonzero(rows.outcome)
+        of_case = np.searchsorted(first_rows, case_rows, side="right") - 1
+        case_keys = np.zeros_like(keys)
+        np.add.at(case_keys, of_case, row_hashes[case_rows])
+        cases = sums_by(of_case, length=len(keys))
+        has_non_case = cases < np.diff(first_rows, append=len(row_hashes))
+        order = np.argsort(persons)
 
-        def members(chosen: BoolArray | slice) -> _Members:
-            person_id = rows.person_id[chosen]
-            first_rows = np.flatnonzero(starts_run(person_id))
-            persons = self._secret.person_hashes(person_id[first_rows])
-            order = np.argsort(persons)
-            keys = np.add.reduceat(row_hashes[chosen], first_rows)
-            return _Members(count=len(persons), digest=self._kept(persons[order]), rows=self._kept(keys[order]))
+        def members(own_keys: HashArray, is_member: BoolArray | None = None) -> _Members:
+            chosen = order if is_member is None else order.compress(is_member.take(order))
+            digest = self._kept(persons.take(chosen))
+            return _Members(count=len(chosen), digest=digest, rows=self._kept(own_keys.take(chosen)))
 
         return {
-            "persons": members(slice(None)),
-            "persons with the outcome": members(rows.outcome),
-            "persons without the outcome": members(~rows.outcome),
+            "persons": members(keys),
+            "persons with the outcome": members(case_keys, cases > 0),
+            "persons without the outcome": members(keys - case_keys, has_non_case),
         }
 
     def _kept(self, hashes: HashArray) -> str:
