@@ -10,6 +10,7 @@ from benchmarks import censored, concepts, server, trees
 from benchmarks.coordinator_cases import CoordinatorCases
 from benchmarks.inputs import Inputs
 from benchmarks.site_cases import STORES, SiteCases
+from benchmarks.spark import SparkCases
 from benchmarks.timing import Table
 from study_packages.source.folders import bundled_studies
 
@@ -18,6 +19,8 @@ BY_SIZE = [
     "lasso",
     "wards",
     "values",
+    "spark_values",
+    "spark_persons",
     "one_patient",
     "rows",
     "follow_up",
@@ -48,7 +51,10 @@ def main():
         inputs, table = Inputs(options.seed, Path(scratch), options.data), Table()
         with SiteCases(inputs, table, options.studies, options.stores) as of_sites:
             of_coordinator = CoordinatorCases(inputs, table)
+            on_spark = SparkCases(inputs, table)
             others = {
+                "spark_values": on_spark.values,
+                "spark_persons": on_spark.persons,
                 "concepts": lambda: concepts.search(table, Path(tempfile.mkdtemp(dir=scratch)), options.seed),
                 "trees": trees.ratios,
                 "censored": lambda: censored.ratio(options.seed),

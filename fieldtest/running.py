@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
@@ -12,6 +13,7 @@ from fieldtest.frames import File, FileOrFrame, as_table, frame, path_or_none, p
 from fieldtest_core import terminal
 from fieldtest_core.tables.columns import Table
 from models.metrics.censoring import USUAL_CURVES
+from phenotypes.databases.spark.sessions import using_session
 from site_runner.home.site_home import SiteHome
 from site_runner.local import evaluation
 from site_runner.local.cohorts import access_to, all_cohort_rows
@@ -19,6 +21,9 @@ from site_runner.pipeline import checking, development, execution
 from site_runner.pipeline.runs import Finished, Options
 from site_runner.review.inspection import inspect_study
 from site_runner.supplied.supplies import Supplies, file_or_table
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 SuppliedRows: TypeAlias = FileOrFrame | Mapping[str, FileOrFrame]  # one table for all analyses, or each by name
 
@@ -46,15 +51,13 @@ def check(
     predictions: FileOrFrame | None = None,
     withhold: Sequence[str] = (),
     home: File | None = None,
+    spark: "SparkSession | None" = None,
 ) -> pd.DataFrame:
     """Checks whether this site can run a study. Each row is a remark, whose `advice` is empty if all is well."""
-    remarks = checking.check(
-        SiteHome(path_or_none(home)),
-        Path(package),
-        everyone=everyone,
-        supplies=_supplies(rows, predictions),
-        withhold=_parts(withhold),
-    )
+    site = SiteHome(path_or_none(home))
+    supplies = _supplies(rows, predictions)
+    with _on(spark, site):
+        remarks = checking.check(site, Path(package), everyone=everyone, supplies=supplies, withhold=_parts(withhold))
     checking.refuse_if_stopped(remarks)
     return frame({"topic": remark.topic, "text": remark.text, "advice": remark.advice} for remark in remarks)
 
@@ -70,12 +73,14 @@ def execute(
     accept_small_difference: bool = False,
     allow_older: bool = False,
     home: File | None = None,
+    spark: "SparkSession | None" = None,
 ) -> Run:
     """Runs a study and signs its result. Nothing is sent."""
     options = _options(out, accept_small_difference, allow_older)
     site = SiteHome(path_or_none(home))
     supplies = _supplies(rows, predictions)
-    done = execution.execute(site, Path(package), options, path_or_none(keep_rows), _parts(withhold), supplies)
+    with _on(spark, site):
+        done = execution.execute(site, Path(package), options, path_or_none(keep_rows), _parts(withhold), supplies)
     analyses = json.loads(done.exact_file.read_bytes())["analyses"]
     exact = (
         {"analysis": name, "model": model} | figures
@@ -92,10 +97,13 @@ def develop(
     accept_small_difference: bool = False,
     allow_older: bool = False,
     home: File | None = None,
+    spark: "SparkSession | None" = None,
 ) -> Run:
     """Trains a study's recipes and signs the frozen models as a result. Nothing is sent."""
     options = _options(out, accept_small_difference, allow_older)
-    done = development.develop(SiteHome(path_or_none(home)), Path(package), options, terminal.tell)
+    site = SiteHome(path_or_none(home))
+    with _on(spark, site):
+        done = development.develop(site, Path(package), options, terminal.tell)
     recipes = json.loads(done.exact_file.read_bytes())["recipes"]
     rows = [{"recipe": name} | figures for name, figures in recipes.items()]
     return _run(done, pd.json_normalize(rows, max_level=1))
@@ -109,11 +117,13 @@ def cohort(
     vocabulary_schema: str | None = None,
     time_zone: str | None = None,
     holds_no: Sequence[str] = (),
+    spark: "SparkSession | None" = None,
 ) -> pd.DataFrame:
     """Builds cohorts that are defined in ATLAS's JSON or our YAML, and returns their patient rows."""
     access = access_to(str(database), schema, vocabulary_schema, time_zone)
     tables = [holds_no] if isinstance(holds_no, str) else holds_no
-    rows: pd.DataFrame = all_cohort_rows(paths(definitions), access, tables).to_pandas(date_as_object=False)
+    with using_session(spark, access.database):
+        rows: pd.DataFrame = all_cohort_rows(paths(definitions), access, tables).to_pandas(date_as_object=False)
     return rows
 
 
@@ -160,6 +170,10 @@ def _interval_columns(metrics: dict[str, Any]) -> dict[str, float]:
         if isinstance(bootstrap, dict):
             columns[f"{name}_low"], columns[f"{name}_high"] = bootstrap["ci"]
     return columns
+
+
+def _on(spark: "SparkSession | None", site: SiteHome) -> AbstractContextManager[None]:
+    return nullcontext() if spark is None else using_session(spark, site.settings().database)
 
 
 def _parts(withhold: Sequence[str]) -> list[str]:

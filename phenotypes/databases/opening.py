@@ -1,5 +1,6 @@
 """Chooses the back end for a user's DB argument."""
 
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -33,11 +34,13 @@ def to_store(database: str) -> str:
     location = locate(database)
     if isinstance(location, Path):
         return str(location)
-    options = ((option, value) for option, values in location.normalized_query.items() for value in values)
+    options = [(option, value) for option, values in location.normalized_query.items() for value in values]
+    if location.get_backend_name() == "sc":
+        options += re.findall(r";([^;=]*)=([^;?]*)", database)  # Spark Connect's own, which it sends as headers
     if location.password or any(is_secret(*option) for option in options):
         raise DatabaseError(
             "A password is never stored. Leave it out of the URL, and set PGPASSWORD for PostgreSQL, or else "
-            f"{PASSWORD_VARIABLE}. A warehouse takes any other secret option from {SECRET_PREFIX} and its name."
+            f"{PASSWORD_VARIABLE}. Any other secret option is taken from {SECRET_PREFIX} and its name."
         )
     return database
 
@@ -64,7 +67,7 @@ def _back_end(access: Access, scratch: Path | None) -> AbstractContextManager[Da
             from phenotypes.databases.postgresql.database import open_postgresql
 
             return open_postgresql(location, access)
-        if location.get_backend_name() == "spark":
+        if location.get_backend_name() in ("spark", "sc"):
             from phenotypes.databases.spark.database import open_spark
 
             return open_spark(location, access, scratch)

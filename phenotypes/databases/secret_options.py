@@ -5,7 +5,9 @@ import re
 PASSWORD_VARIABLE = "FIELDTEST_DATABASE_PASSWORD"
 SECRET_PREFIX = "FIELDTEST_SECRET_"  # the name of a driver's option follows, in capitals
 
-_SECRET_NAME = re.compile(r"password|passcode|passphrase|pwd|secret|token|credentials_base64|private_key$")
+_SECRET_NAME = re.compile(
+    r"password|passcode|passphrase|pwd|secret|token|credentials_base64|private_key$|api[-_]?key|^authorization$"
+)
 # These say where a secret is kept, or what kind it is.
 _HARMLESS_NAME = re.compile(r".*_(file|path|location|url|type|auth|in_password|refresh_tokens)")
 _PASSWORD_IN_ADDRESS = re.compile(r"^(\w+://)?[^/@:]+:[^/@]+@")

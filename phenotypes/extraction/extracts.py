@@ -8,9 +8,11 @@ import numpy as np
 import sqlalchemy as sa
 
 from fieldtest_core.formulas import parse_formula
-from phenotypes.databases.base import ROWS_IN_A_PART, Answer, Columns, Database, Workspace
+from phenotypes.databases.base import ROWS_IN_A_PART, Answer, Columns, Database
+from phenotypes.databases.distributed import DistributedDatabase
 from phenotypes.extraction.ages import exact_ages
 from phenotypes.extraction.dirty_rows import dirty_data_notes, dirty_rows_query, persons_without_births
+from phenotypes.extraction.distributed_windows import DistributedWindows
 from phenotypes.extraction.endings import FollowedEntries
 from phenotypes.extraction.observation_ends import ObservationEnds
 from phenotypes.extraction.population_rows import FollowUp, population_rows
@@ -104,7 +106,7 @@ class Extraction:
         with_times = any(item.is_timed for item in populations) or any(
             item.needs_times for item in (*self._event_predictors.values(), *families.values())
         )
-        index = IndexRows(compiler, populations, needs_age, with_times)
+        index = self._index = IndexRows(compiler, populations, needs_age, with_times)
         self._persons = person_query(compiler, index, list(self._person_predictors.values()), self._traits)
         summarised = {name: item for name, item in self._event_predictors.items() if is_summary(item)}
         counts = {name: item for name, item in self._event_predictors.items() if name not in summarised}
@@ -153,9 +155,10 @@ class Extraction:
         """Lists the queries that are fetched once the plan's stages have run."""
         return [*self._patient_queries(), *self._vocabulary.queries]
 
-    def _patient_queries(self) -> list[Query]:
+    def _patient_queries(self, with_records: bool = True) -> list[Query]:
+        of_records = [*self._ranges, *self._values] if with_records else []
         of_predictors = [query for item in self._summaries for query in (item.of_cells, *item.of_ranges)]
-        of_predictors += [query for query, _ in (*self._events, *self._ranges, *self._values)]
+        of_predictors += [query for query, _ in (*self._events, *of_records)]
         of_populations = [*self._last_dates, *self._populations.values()]
         return [self._persons, *of_predictors, *of_populations, *self._families.values(), *self._dirty_rows]
 
@@ -170,10 +173,12 @@ class Extraction:
                 progress(next(done), total, stage.purpose)
                 database.run(stage)
             progress(next(done), total, "Computing predictors")
-            fetched = database.answers([*self._patient_queries(), *further])
+            with_records = not isinstance(database, DistributedDatabase)
+            fetched = database.answers([*self._patient_queries(with_records), *further])
             index = next(fetched).whole()
             moments = _moments(index)
-            columns = dict(self._columns(index, moments, fetched, database.workspace))
+            columns = dict(self._columns(index, moments, fetched))
+            columns |= self._window_columns(moments, fetched, database)
             columns = with_scores(columns, self._predictors, len(moments.time))
             ends = ObservationEnds.of(next(fetched).whole(), self._local) if self._last_dates else None
             rows = {}
@@ -211,9 +216,7 @@ class Extraction:
         is_of_death = all(records.domain == "death" for records in self._definitions.cohorts[population.outcome].entry)
         return lambda found: FollowedEntries(population, found, moments.time[found["row_id"]], ends, is_of_death)
 
-    def _columns(
-        self, index: Columns, moments: Moments, fetched: Iterator[Answer], workspace: Workspace
-    ) -> Iterator[tuple[str, Column]]:
+    def _columns(self, index: Columns, moments: Moments, fetched: Iterator[Answer]) -> Iterator[tuple[str, Column]]:
         for name, predictor in self._predictors.items():
             if isinstance(predictor, FormulaPredictor):
                 yield name, parse_formula(predictor.formula)
@@ -230,14 +233,28 @@ class Extraction:
             yield from self._columns_of_cells(found, summary.tags, moments)
         for _, tags in self._events:
             yield from self._columns_of_cells(next(fetched).whole(), tags, moments)
-        for _, tags in self._ranges:
-            counts = RangeCounts(next(fetched).parts, moments)
-            for name, tag in tags.items():
-                yield name, counts.column(tag, self._event_predictors[name].take)
-        reader = SeriesReader(moments, workspace)
-        for _, tags in self._values:
+
+    def _window_columns(
+        self, moments: Moments, fetched: Iterator[Answer], database: Database
+    ) -> Iterator[tuple[str, Column]]:
+        """Finds each row's window among its person's records: on a cluster's executors, or else here."""
+        cluster = None
+        if isinstance(database, DistributedDatabase):
+            cluster = DistributedWindows(database, self._index, len(moments.time))
+        for query, tags in self._ranges:
+            takes = {name: (tag, self._event_predictors[name].take) for name, tag in tags.items()}
+            if cluster:
+                yield from cluster.counts(query, takes)
+            else:
+                counts = RangeCounts(next(fetched).parts, moments)
+                yield from ((name, counts.column(tag, take)) for name, (tag, take) in takes.items())
+        reader = SeriesReader(moments, database.workspace)
+        for query, tags in self._values:
             predictors = {name: (tag, self._value_predictors[name]) for name, tag in tags.items()}
-            yield from reader.columns(next(fetched).parts, predictors).items()
+            if cluster:
+                yield from cluster.values(query, predictors)
+            else:
+                yield from reader.columns(next(fetched).parts, predictors).items()
 
     def _columns_of_cells(
         self, found: Columns, tags: Mapping[str, int], moments: Moments

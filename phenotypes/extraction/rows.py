@@ -12,6 +12,7 @@ from fieldtest_core.arrays import BoolArray, FloatArray, IntArray
 from fieldtest_core.formulas import Formula
 from phenotypes.extraction.endings import Endings, Reading
 from phenotypes.extraction.series import Discard, Selection, ValueColumn
+from phenotypes.extraction.spill import Kept
 from phenotypes.language.populations import Population
 from phenotypes.language.windows import DAY
 
@@ -50,7 +51,29 @@ class MeasuredColumn:
         return np.where(has_value, np.append(self.values, np.nan)[position], np.nan)
 
 
-Column = DenseColumn | SparseColumn | MeasuredColumn | ValueColumn | Formula
+@dataclass(frozen=True)
+class SpilledColumn:
+    """Holds values that a cluster has computed, which may wait in a file."""
+
+    values: Kept  # of every index row
+    flags: Mapping[Discard, Kept]
+
+    def at(self, selection: Selection) -> FloatArray:
+        return _selected(self.values, selection)
+
+    def discarded(self, selection: Selection) -> dict[Discard, BoolArray]:
+        """Marks, for each reason, the rows in whose window a value could not be used."""
+        return {kind: _selected(flags, selection) for kind, flags in self.flags.items()}
+
+
+def _selected(kept: Kept, selection: Selection) -> NDArray[Any]:
+    """Reads only the stretch in which the selected rows lie."""
+    rows = selection.rows
+    first, last = (int(rows.min()), int(rows.max())) if len(rows) else (0, -1)
+    return kept[first : last + 1][rows - first]
+
+
+Column = DenseColumn | SparseColumn | MeasuredColumn | ValueColumn | SpilledColumn | Formula
 
 
 @dataclass(frozen=True)
@@ -128,7 +151,7 @@ class PredictorValues(Mapping[str, FloatArray]):
         column = self.columns[name]
         if isinstance(column, DenseColumn) and column.implausible is not None:
             return {"implausible": column.implausible[self.rows]}
-        return column.discarded(self._selection) if isinstance(column, ValueColumn) else {}
+        return column.discarded(self._selection) if isinstance(column, ValueColumn | SpilledColumn) else {}
 
     def standing_in(self, others: Mapping[str, str]) -> Self:
         """Returns a copy in which each name in `others` reads the column that it maps to."""

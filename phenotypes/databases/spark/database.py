@@ -1,25 +1,30 @@
 """Runs plans on Spark, over Parquet or catalogue tables. Each stage is computed once, and stays on the executors."""
 
+import hashlib
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
-from functools import partial, reduce
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from threading import Thread
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 import sqlalchemy as sa
 
 from fieldtest_core.errors import DatabaseError
-from phenotypes.databases.base import Access, Database, Schemas, time_limit_message
+from phenotypes.databases.base import ROWS_IN_A_PART, Access, Answer, Columns, Database, columns_of
 from phenotypes.databases.conversions import StoredColumn, StoredColumns, unreadable_column, unreadable_message
-from phenotypes.databases.parquet_parts import ParquetParts, PartGroup, compare_parts
+from phenotypes.databases.distributed import PERSON, DistributedDatabase, PartWork
+from phenotypes.databases.spark.batches import in_batches
+from phenotypes.databases.spark.calls import Calls, failure_message, failure_text, tidily
+from phenotypes.databases.spark.checkpoints import Checkpoints
 from phenotypes.databases.spark.converter import SparkConverter
-from phenotypes.databases.spark.dialect import quoted_name, statement
-from phenotypes.databases.spark.session import failure_kind, settings_for, spark_session
-from phenotypes.databases.table_files import find_table_files
+from phenotypes.databases.spark.dialect import statement
+from phenotypes.databases.spark.sessions import own_session
+from phenotypes.databases.spark.settings import SQL_PREFIX, given_settings, is_small
+from phenotypes.databases.spark.tables import CatalogueTables, ParquetFolder
+from phenotypes.databases.spark.workers import RESULT, task_of, unpacked
 from phenotypes.databases.time_zones import ZoneChooser
 from phenotypes.sql.expressions import Query
 from phenotypes.sql.plan import Stage
@@ -29,125 +34,115 @@ if TYPE_CHECKING:
 
 _Result = TypeVar("_Result")
 _CONVERTER = SparkConverter()
-_SECONDS_TO_TIDY = 5
-_CAUSES = {
-    "OutOfMemoryError|UNABLE_TO_ACQUIRE_MEMORY": "there is not enough memory",
-    "No space left on device": "there is not enough disk to spill to",
-    "CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND|ExecutorLostFailure": "an executor was lost with its rows. Run again",
-    "FAILED_READ_FILE|CANNOT_READ_FILE_FOOTER": (
-        "a file cannot be read. Check that the files are whole, and that every executor sees them at the same path"
-    ),
-    "Py4JNetworkError|ConnectionRefusedError": "the Spark driver has stopped. Run again",
-}
+_FETCHING = "Fetching rows"
 
 
 @contextmanager
 def open_spark(url: sa.URL, access: Access, scratch: Path | None) -> Iterator[Database]:
-    settings = settings_for(url, access)
-    folder = Path("/", url.database) if url.database else None
+    given_settings(url)  # A mistaken URL is explained before its folder is looked for.
+    path = url.database or ""
+    if url.get_backend_name() == "sc":
+        path = path.partition(";")[0]  # Spark Connect's options follow
+    folder = Path("/", path) if path else None
     if folder and not folder.is_dir():
         raise DatabaseError(f"There is no folder at {folder}. Give the absolute path of a folder of Parquet tables.")
-    with spark_session(settings, scratch) as session:
-        yield Spark(session, folder, access)
+    small = folder is not None and is_small(folder)
+    with own_session(url, access, small, scratch) as session:
+        yield Spark(session, folder, access, small)
 
 
-class _StoredTable(NamedTuple):
-    frame: "DataFrame"
-    zones: Mapping[str, str]  # the zone that is named for each column of instants
-
-
-class _ParquetFolder:
-    def __init__(self, session: "SparkSession", path: Path) -> None:
-        self._session = session
-        self._path = path
-        self.where = f"the Parquet tables of the folder {path}"
-
-    def find(self, table: str, wanted: Collection[str]) -> _StoredTable | None:
-        files = find_table_files(self._path, table)
-        if files is None:
-            return None
-        if not files.is_parquet:
-            raise DatabaseError(
-                f"{files.parts[0].file} is not Parquet. Convert it, or read it as a table of Spark's catalogue."
-            )
-        found = compare_parts(files, wanted)
-        frames = [self._read(files.path, group, found) for group in found.groups]
-        return _StoredTable(reduce(lambda above, below: above.union(below), frames), found.zones)
-
-    def _read(self, folder: Path, group: PartGroup, found: ParquetParts) -> "DataFrame":
-        # Spark takes columns from the names of the folders below basePath, and with the other option from none.
-        options = {"basePath": f"file://{folder}"} if group.partition else {"recursiveFileLookup": "true"}
-        frame = self._session.read.options(**options).parquet(*map(_literal_path, group.files))
-        types = dict(frame.dtypes)
-        values = {name: quoted_name(name) for name in group.partition}
-        for name, field in group.fields.items():
-            values[name] = quoted_name(field.name)
-            if pa.types.is_timestamp(field.type) and types[field.name] == "bigint":
-                # Spark hands over times in nanoseconds, which pandas writes, as plain numbers.
-                values[name] = f"timestamp_micros({values[name]} div 1000)"
-            if pa.types.is_timestamp(field.type):
-                values[name] = _CONVERTER.timestamp(values[name])
-            if name in found.as_text:
-                values[name] = _CONVERTER.cast(values[name], "text")
-        return frame.selectExpr(*(f"{values.get(name, 'NULL')} AS {quoted_name(name)}" for name in found.columns))
-
-
-def _literal_path(file: Path) -> str:
-    return "file://" + re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", str(file))
-
-
-class _CatalogueTables:
-    def __init__(self, session: "SparkSession", access: Access) -> None:
-        schemas = [row[0].strip("`") for row in session.sql("SHOW NAMESPACES").collect()]
-        if access.cdm_schema:
-            chosen = {name.lower() for name in (access.cdm_schema, access.vocabulary_schema) if name}
-            schemas = [schema for schema in schemas if schema.lower() in chosen]
-        listed = [
-            (schema, row.tableName)
-            for schema in schemas
-            for row in session.sql(f"SHOW TABLES IN {quoted_name(schema)}").collect()
-            if not row.isTemporary
-        ]
-        self._session = session
-        self._schemas = Schemas(listed, access, "Spark's catalogue")
-        self.where = self._schemas.where
-
-    def find(self, table: str, wanted: Collection[str]) -> _StoredTable | None:
-        found = self._schemas.find(table)
-        return _StoredTable(self._session.table(".".join(map(quoted_name, found))), {}) if found else None
-
-
-class Spark(Database):
-    def __init__(self, session: "SparkSession", folder: Path | None, access: Access) -> None:
+class Spark(DistributedDatabase):
+    def __init__(self, session: "SparkSession", folder: Path | None, access: Access, small: bool = False) -> None:
+        """The session must be ours alone. If the folder is `small`, each stage is one partition."""
         self._session = session
         self._access = access
+        self._small = small
         self._found: dict[str, DataFrame] = {}
         self._stored: dict[str, StoredColumns] = {}
         self._views: list[str] = []
-        self._tables: _ParquetFolder | _CatalogueTables = (
-            _ParquetFolder(session, folder)
+        self._stages: dict[str, Future[None]] = {}
+        self._calls = Calls(access, self._explain)
+        self._checkpoints = Checkpoints(session)
+        self._tables: ParquetFolder | CatalogueTables = (
+            ParquetFolder(session, folder)
             if folder
-            else self._call("Listing the tables", partial(_CatalogueTables, session, access))
+            else self._calls.call("Listing the tables", partial(CatalogueTables, session, access))
         )
         self.where = self._tables.where
 
+    def engine(self) -> str:
+        def describe() -> str:
+            settings = self._session.conf.getAll
+            settings.pop("spark.sql.warehouse.dir", None)  # It lies in the driver's folder, which is new in each run.
+            listed = (f"{name}={value}" for name, value in sorted(settings.items()) if name.startswith(SQL_PREFIX))
+            # A catalogue's settings may hold a secret.
+            return f"Spark {self._session.version} {hashlib.sha256(repr(list(listed)).encode()).hexdigest()}"
+
+        return self._calls.call("Reading Spark's settings", describe)
+
     def run(self, stage: Stage) -> None:
-        self._call(stage.purpose, partial(self._keep, stage.name, *statement(stage.query)))
+        """The stages of a small folder run side by side, since each keeps only one core busy."""
+        text, values = statement(stage.query)
+        self._stages[stage.name] = self._start(stage.purpose, text, partial(self._keep, stage.name, text, values))
+        if not self._small:
+            self._stages[stage.name].result()
+
+    def _start(self, place: str, text: str, work: Callable[[], _Result]) -> Future[_Result]:
+        """Starts the work after the stages that a statement names."""
+        words = set(re.findall(r"\w+", text))
+        return self._calls.start(place, work, [stage for name, stage in self._stages.items() if name in words])
+
+    def _await_stages(self) -> None:
+        for stage in self._stages.values():
+            stage.result()
 
     def _keep(self, name: str, text: str, values: dict[str, object]) -> None:
-        # Unlike a cache, a checkpoint forgets how it was made, so later plans do not grow with it.
-        frame = self._session.sql(text, values).localCheckpoint()
-        # With the concept sets on every executor, a large table is cut down without being shuffled.
-        self._create_view(name, frame.hint("broadcast") if frame.columns == ["set_id", "concept_id"] else frame)
+        calls = self._calls
+        frame = self._checkpoints.keep(self._session.sql(text, values))
+        if not calls.are_stopped:  # or else the next plan may have a stage of this name
+            # With the concept sets on every executor, a large table is cut down without being shuffled.
+            self._create_view(name, frame.hint("broadcast") if frame.columns == ["set_id", "concept_id"] else frame)
 
     def fetch_tables(self, queries: Sequence[Query]) -> Iterator[pa.Table]:
-        for query in queries:
-            yield self._call("Fetching rows", partial(self._collect, *statement(query)))
+        return map(pa.concat_tables, self._in_batches(queries))
+
+    def answers(self, queries: Sequence[Query]) -> Iterator[Answer]:
+        for batches in self._in_batches(queries):
+            yield Answer(partial(_whole, batches), _parts(batches))
+
+    def _in_batches(self, queries: Sequence[Query]) -> Iterator[Iterable[pa.Table]]:
+        statements = map(self._statement, queries)
+        if not self._small:
+            return (self._fetched(_FETCHING, partial(self._session.sql, *item)) for item in statements)
+        started = [self._start(_FETCHING, text, partial(self._collect, text, values)) for text, values in statements]
+        self._await_stages()
+        return ([table.result()] for table in started)
+
+    def _statement(self, query: Query) -> tuple[str, dict[str, Any]]:
+        return statement(query)
 
     def _collect(self, text: str, values: dict[str, object]) -> pa.Table:
-        table = self._session.sql(text, values).toArrow()
-        # Spark marks columns as free of nulls query by query, which would keep their tables from being stacked.
-        return pa.table(table.columns, names=table.column_names)
+        return _nullable(self._session.sql(text, values).toArrow())
+
+    def by_persons(self, rows: Query, records: Query, work: PartWork) -> Iterator[Columns]:
+        task = task_of(work, rows.selected_columns.keys(), records.selected_columns.keys())
+
+        def results() -> "DataFrame":
+            of_rows, of_records = (self._session.sql(*self._statement(query)) for query in (rows, records))
+            both = of_rows.unionByName(of_records, allowMissingColumns=True)
+            return both.repartition(PERSON).sortWithinPartitions(PERSON).mapInArrow(task, f"{RESULT} binary")
+
+        self._await_stages()
+        for table in self._fetched("Computing windows", results):
+            yield from (unpacked(result.as_py()) for result in table[RESULT])
+
+    def _fetched(self, place: str, make_frame: Callable[[], "DataFrame"]) -> Iterator[pa.Table]:
+        """Yields a frame's rows in order, in at least one batch."""
+        checkpoints = Checkpoints(self._session, within=self._checkpoints)
+        batches = in_batches(self._calls.call(place, make_frame), checkpoints)
+        while (table := self._calls.call(place, partial(next, batches, None))) is not None:
+            yield _nullable(table)
+        tidily(checkpoints.close)
 
     def _columns_of(self, table: str, wanted: Collection[str]) -> StoredColumns | None:
         def describe() -> StoredColumns | None:
@@ -160,24 +155,26 @@ class Spark(Database):
             }
             return self._stored[table]
 
-        return self._call(f"Opening the table {table}", describe)
+        return self._calls.call(f"Opening the table {table}", describe)
 
     @contextmanager
     def _presenting(self, reads: Mapping[str, Sequence[str]], stored: Mapping[str, StoredColumns]) -> Iterator[None]:
         try:
             stored = ZoneChooser(_CONVERTER, self._first_rows, self._access.time_zone).with_zones(reads, stored)
             for table, columns in reads.items():
-                self._call(f"Opening the table {table}", partial(self._present, table, columns, stored.get(table)))
+                self._calls.call(
+                    f"Opening the table {table}", partial(self._present, table, columns, stored.get(table))
+                )
             yield
+            self._await_stages()
         finally:
-            with suppress(Exception):  # a driver that does not answer is about to be ended, with all that it holds
-                _in_background(self._drop_all).result(_SECONDS_TO_TIDY)
+            self._drop_all()
 
     def _first_rows(self, table: str, values: Sequence[str], condition: str, count: int) -> list[Sequence[Any]]:
         def fetch() -> list[Sequence[Any]]:
             return list(map(tuple, self._found[table].where(condition).limit(count).selectExpr(*values).collect()))
 
-        return self._call(f"Opening the table {table}", fetch)
+        return self._calls.call(f"Opening the table {table}", fetch)
 
     def _present(self, table: str, columns: Sequence[str], stored: StoredColumns | None) -> None:
         frame = self._session.range(0) if stored is None else self._found[table]
@@ -185,50 +182,40 @@ class Spark(Database):
         self._create_view(table, frame.selectExpr(*values))
 
     def _create_view(self, name: str, frame: "DataFrame") -> None:
-        frame.createOrReplaceTempView(name)
+        (frame.coalesce(1) if self._small else frame).createOrReplaceTempView(name)
         self._views.append(name)
 
     def _drop_all(self) -> None:
-        views, self._views = self._views, []
-        self._session.sparkContext.cancelAllJobs()
-        for checkpoint in self._session.sparkContext._jsc.getPersistentRDDs().values():
-            checkpoint.unpersist(False)
-        for name in views:
-            self._session.catalog.dropTempView(name)
+        """Ends the plan's calls and frees its rows, and leaves a clean slate for the next plan."""
+        calls, checkpoints, views = self._calls, self._checkpoints, self._views
+        self._calls = Calls(self._access, self._explain)
+        self._checkpoints = Checkpoints(self._session)
+        self._views = []
+        self._stages = {}
 
-    def _call(self, place: str, work: Callable[[], _Result]) -> _Result:
-        outcome = _in_background(work)
-        try:
-            error = outcome.exception(self._access.statement_seconds)
-        except TimeoutError:
-            raise DatabaseError(time_limit_message(place, self._access)) from None
-        if error is None:
-            return outcome.result()
-        if isinstance(error, DatabaseError):
-            raise error
-        raise DatabaseError(self._explain(error, place))
+        def free() -> None:
+            calls.stop(self._session.interruptAll)
+            checkpoints.close()
 
-    def _explain(self, error: BaseException, place: str) -> str:
-        """Searches Spark's message for known causes, and repeats none of it."""
-        kind = failure_kind(error)
-        text = kind
-        with suppress(Exception):  # the message comes from the driver, which may be gone
-            text += str(error)
+        tidily(free)
+        tidily(lambda: [self._session.catalog.dropTempView(name) for name in views])
+
+    def _explain(self, place: str, error: BaseException) -> str:
+        text = failure_text(error)
         if "USER_RAISED" in text and (unreadable := unreadable_column(text, self._stored)):
             return unreadable_message(place, *unreadable)
-        known = (cause for pattern, cause in _CAUSES.items() if re.search(pattern, text))
-        return f"{place}: {next(known, f'Spark failed with {kind}')}."
+        return failure_message(place, error)
 
 
-def _in_background(work: Callable[[], _Result]) -> Future[_Result]:
-    """Starts the work in another thread, because a thread that waits for pyspark cannot be interrupted."""
-    outcome: Future[_Result] = Future()
+def _nullable(table: pa.Table) -> pa.Table:
+    """Spark marks columns as free of nulls query by query, which would keep their tables from being stacked."""
+    return pa.table(table.columns, names=table.column_names)
 
-    def settle() -> None:
-        try:
-            outcome.set_result(work())
-        except Exception as error:
-            outcome.set_exception(error)
 
-    Thread(target=settle, daemon=True).start()
-    return outcome
+def _whole(batches: Iterable[pa.Table]) -> Columns:
+    return columns_of(pa.concat_tables(batches))
+
+
+def _parts(batches: Iterable[pa.Table]) -> Iterator[Columns]:
+    for table in batches:
+        yield from (columns_of(table[at : at + ROWS_IN_A_PART]) for at in range(0, len(table), ROWS_IN_A_PART))

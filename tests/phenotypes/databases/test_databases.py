@@ -194,6 +194,9 @@ def test_sqlite_dates_of_another_kind_stop_the_run(parquet):
         "databricks://host?access_token=hunter2",
         "bigquery://project?credentials_base64=hunter2",
         "spark://?spark.hadoop.fs.s3a.secret.key=hunter2",
+        "sc://host:15002/;use_ssl=true;token=hunter2",
+        "sc://host/data/cdm;x-api-key=hunter2",
+        "sc://host/;Authorization=Bearer%20hunter2",
     ],
 )
 def test_no_secret_in_a_url_is_stored(url):

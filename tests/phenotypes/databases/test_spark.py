@@ -20,7 +20,9 @@ from phenotypes.databases.conversions import StoredColumn
 from phenotypes.databases.opening import open_database
 from phenotypes.databases.spark.converter import SparkConverter
 from phenotypes.databases.spark.database import Spark
-from phenotypes.databases.spark.session import missing_requirement, settings_for, spark_session
+from phenotypes.databases.spark.sessions import own_session
+from phenotypes.databases.spark.settings import settings_for
+from phenotypes.databases.spark.workers import task_of, whole_persons
 from phenotypes.databases.warehouses.script import Script
 from phenotypes.databases.warehouses.vendors import VENDORS
 from phenotypes.extraction.cohort_tables import run_cohorts
@@ -42,17 +44,10 @@ from tests.phenotypes.extraction.test_eras import eras_in
 from tests.support.clinic import DAY_0, STUDY, Clinic, busy_clinic, plain
 from tests.support.hades import assert_covariates_of_a_run, without_eras
 from tests.support.parties import BIN, contents
+from tests.support.spark import assert_ward_of_duckdb, needs_spark, quick_java  # noqa: F401
 
 CLUSTER = "master=local-cluster[2,1,2048]"  # two executors, each a process of its own
-needs_spark = pytest.mark.skipif(bool(missing_requirement()), reason=str(missing_requirement()))
-
-
-@pytest.fixture(scope="module", autouse=True)
-def quick_java():
-    """On so few rows, Java's optimising compiler takes a third of the processor time and never repays it."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=240m")
-        yield
+pytestmark = [pytest.mark.usefixtures("quick_java"), pytest.mark.filterwarnings("ignore:::pyspark")]
 
 
 def settings(url, **caps):
@@ -94,8 +89,8 @@ class AsDatabricks(Spark):
         text = self._script.stage(stage)
         self._keep(self._script.temporary_tables[-1], text, {})
 
-    def fetch_tables(self, queries):
-        return (self._collect(self._script.query(query), {}) for query in queries)
+    def _statement(self, query):
+        return self._script.query(query), {}
 
 
 def processes_working_in(folder):
@@ -104,7 +99,8 @@ def processes_working_in(folder):
 
 
 @needs_spark
-def test_c19_gives_the_rows_and_result_of_duckdb_and_leaves_nothing_behind(shared, coordinator, capfd):
+def test_c19_gives_the_rows_and_result_of_duckdb_and_leaves_nothing_behind(shared, coordinator, capfd, monkeypatch):
+    monkeypatch.setattr("phenotypes.databases.spark.settings.SMALL_FOLDER_BYTES", 0)
     folder, package, found = shared / "reference/hades/site", coordinator.build("c19"), []
     for database in (folder, f"spark://{folder}?{CLUSTER}"):
         site = coordinator.site("North", database, enrol=False)
@@ -125,7 +121,7 @@ def test_an_interrupt_ends_spark_and_removes_its_files(coordinator, tmp_path):
         while not any("Running the self-test" in log.read_text() for log in site.home.glob("runs/*/run.log")):
             assert process.poll() is None
             time.sleep(0.1)
-        time.sleep(3)  # until a job is under way
+        time.sleep(1)  # until a job is under way
         assert processes_working_in(site.home)
         process.send_signal(signal.SIGTERM)
         errors = process.communicate(timeout=40)[1]
@@ -138,7 +134,8 @@ class TestOnOneDriver:
     @pytest.fixture(scope="class")
     @classmethod
     def session(cls, tmp_path_factory):
-        with spark_session(settings("spark:///cdm", threads=2, memory_gb=1), tmp_path_factory.mktemp("spark")) as it:
+        access = Access(database="spark:///cdm", threads=2, memory_gb=1)
+        with own_session(sa.make_url(access.database), access, False, tmp_path_factory.mktemp("spark")) as it:
             yield it
 
     @pytest.fixture
@@ -308,10 +305,62 @@ class TestOnOneDriver:
             assert time.monotonic() < deadline
             time.sleep(0.1)
 
+    def test_executors_give_the_windows_of_duckdb_and_no_record_is_fetched(self, spark, session, tmp_path, monkeypatch):
+        monkeypatch.setattr("phenotypes.databases.spark.workers.LINES_IN_A_PART", 150)
+        monkeypatch.setattr("phenotypes.extraction.spill._SHARE_OF_MEMORY", 0)
+        fetched_columns, to_arrow = set(), type(session.range(0)).toArrow
+
+        def noting(frame):
+            fetched_columns.update(frame.columns)
+            return to_arrow(frame)
+
+        monkeypatch.setattr(type(session.range(0)), "toArrow", noting)
+        session.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", "64")
+        assert_ward_of_duckdb(tmp_path, lambda folder: nullcontext(spark(folder)))
+        assert "result" in fetched_columns
+        assert fetched_columns.isdisjoint({"value", "first_row"})
+
+    def test_a_large_answer_comes_in_order_and_in_batches(self, spark, session, tmp_path, monkeypatch):
+        monkeypatch.setattr("phenotypes.databases.spark.batches.ROWS_IN_A_PIECE", 50)
+        monkeypatch.setattr("phenotypes.databases.spark.batches.BYTES_IN_A_BATCH", 800)
+        monkeypatch.setattr("phenotypes.databases.spark.batches._MOST_SCANS", 3)
+        database, number = spark(tmp_path), sa.column("id")
+        query = sa.select(number).select_from(sa.text("range(0, 700, 1, 3)")).order_by(number.desc())
+        with database.running(Plan()):
+            parts = [part["id"].tolist() for part in next(database.answers([query])).parts]
+            assert len(session.sparkContext._jsc.getPersistentRDDs()) == 0
+        assert [found for part in parts for found in part] == list(range(699, -1, -1))
+        assert max(map(len, parts)) == 100
+
+    def test_an_error_on_an_executor_shows_no_value_even_to_spark(self, spark, session, tmp_path):
+        work = "{1[value]}{1[absent]}".format  # fails with a KeyError that quotes "absent"
+        rows = sa.select(whole(0).label("row_id"), whole(0).label("first_row"))
+        records = sa.select(whole(0).label("first_row"), whole(1).label("value"))
+        with pytest.raises(
+            DatabaseError, match=r"^Computing windows: Fieldtest failed on an executor, with KeyError\."
+        ):
+            list(spark(tmp_path).by_persons(rows, records, work))
+        frame = session.sql("SELECT 0 AS row_id, 0 AS first_row, 1 AS value")
+        with pytest.raises(Exception, match="KeyError") as in_sparks_log:
+            frame.mapInArrow(task_of(work, ["row_id"], ["value"]), "result binary").collect()
+        assert "absent" not in str(in_sparks_log.value)
+
     def test_a_local_driver_has_no_web_page_and_keeps_to_loopback(self, session):
         context = session.sparkContext
         assert (context.uiWebUrl, context.master) == (None, "local[2]")
         assert context.getConf().get("spark.driver.bindAddress") == "127.0.0.1"
+
+
+def test_parts_hold_whole_persons_and_every_line_once():
+    for seed in range(200):
+        rng = random.Random(seed)
+        persons = sorted(rng.choices(range(12), [rng.random() ** 4 for _ in range(12)], k=rng.randrange(80)))
+        size, lines = rng.randint(1, 9), rng.randint(1, 20)
+        batches = pa.table({"first_row": pa.array(persons, pa.int64())}).to_batches(size)
+        parts = [part["first_row"].to_pylist() for part in whole_persons(batches, lines)]
+        assert [person for part in parts for person in part] == persons
+        assert sum(len(set(part)) for part in parts) == len(set(persons))
+        assert all(len(part) < lines + size + max(map(part.count, part)) for part in parts)
 
 
 def test_a_sites_caps_outrank_the_url():
@@ -327,6 +376,9 @@ def test_a_sites_caps_outrank_the_url():
         ("spark://relative/cdm", "spark:///FOLDER"),
         ("spark:///cdm?matser=local", "starts with 'spark.'"),
         ("spark:///cdm?spark.sql.ansi.enabled=false", "needs spark.sql.ansi.enabled to be true"),
+        ("sc:///", "sc://HOST:PORT/FOLDER"),
+        ("sc://127.0.0.1:1/?master=local", "start with 'spark.sql.'"),
+        ("sc://127.0.0.1:1/;session_id=1", "Leave session_id out"),
         ("spark:///no/such/cdm", "no folder at /no/such/cdm"),
     ],
 )
