@@ -100,17 +100,11 @@ def _nearest_entries(population: Population, at_risk: sa.CTE, cohort: sa.TableCl
         partition_by=line.person_id, order_by=[column.desc() for column in order], rows=(None, 0)
     )
     found = sa.select(*line, prior.label("prior_entry"), following.label("next_entry")).subquery().c
-    return (
-        sa.select(
-            *found[_KEYS],
-            (found.next_entry - found.index_moment).label("next_offset"),
-            sa.case((found.prior_entry >= found.observed_from, found.prior_entry - found.index_moment)).label(
-                "prior_offset"
-            ),
-        )
-        .where(found.is_entry == whole(0))
-        .subquery()
-    )
+    next_offset = found.next_entry - found.index_moment
+    prior_offset = sa.case((found.prior_entry >= found.observed_from, found.prior_entry - found.index_moment))
+    nearest = sa.select(*found[_KEYS], next_offset.label("next_offset"), prior_offset.label("prior_offset"))
+    # After a test of is_entry, PostgreSQL would expect hardly a row, and might loop over them.
+    return nearest.where(found.row_id.is_not(None)).subquery()
 
 
 def _time_line(population: Population, at_risk: sa.CTE, cohort: sa.TableClause, offset: Value) -> sa.Subquery:

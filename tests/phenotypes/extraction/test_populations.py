@@ -73,6 +73,28 @@ def test_predictors(tmp_path, predictor, value):
     assert (rows.predictors["history"].tolist(), rows.predictors["age"].tolist()) == ([value], [50])
 
 
+@pytest.mark.parametrize(
+    ("censoring", "days", "outcomes", "kept"),
+    [
+        ("ignore", [-30, 30], [-15, 3], [3]),  # An entry of an earlier observation period is no outcome,
+        ("ignore", [1, 30], [-15], [None]),  # and no prior outcome.
+        ("ignore", [20, 30], [12], [None]),  # Nor is one of a later period,
+        ("ignore", [20, 30], [3, 12], []),  # which hides none in the row's own period.
+        ("weights", [20, 30], [12], []),
+        ("weights", [3, 30], [3, 3, 4], [3]),
+    ],
+)
+def test_which_entries_are_outcomes_and_prior_outcomes(tmp_path, censoring, days, outcomes, kept):
+    clinic = Clinic(tmp_path).person(1, observed=[(-20, -10), (-5, 5), (10, 100)]).record("drug", 1, 1, 0)
+    for day in outcomes:
+        clinic.record("condition", 1, 2, day)
+    study = plain(STUDY)
+    study["analyses"]["main"] |= {"censoring": censoring, "days": days, "prior_outcome_lookback": "ever"}
+    study["predictors"]["history"]["days"] = [-365, -31]
+    rows = clinic.rows(study)
+    assert [day if outcome else None for day, outcome in zip(rows.outcome_day, rows.outcome, strict=True)] == kept
+
+
 days = st.integers(-12, 12)
 charts = st.lists(
     st.tuples(
