@@ -21,18 +21,18 @@ class SparkCases:
 
     def persons(self, factor):
         site = self._inputs.hades_site(persons := factor * 4_000)
-        cost, _ = self._run(self._inputs.package("c19"), f"spark://{site}?master=local[2]")
+        cost, _ = self._run(self._inputs.package("c19"), site, "master=local[2]")
         self._table.row("`execute` c19, Spark on two threads", f"{persons:,} persons", cost)
 
     def values(self, factor):
         site = self._inputs.monitored_site(values := factor * 1_000_000)
-        cost, gb = self._run(self._inputs.built(monitors.daily_study()), f"spark://{site}?{_CLUSTER}")
+        cost, gb = self._run(self._inputs.built(monitors.daily_study()), site, _CLUSTER)
         of_each = f"Python {gb['python']:.2f} GB, Java {gb['java']:.2f} GB"
         self._table.row("`execute`, heart rates by the minute, two executors", f"{values:,} values", cost, of_each)
 
-    def _run(self, package, database):
+    def _run(self, package, folder, settings):
         """The cost has the CPU time of all of Spark's processes, and the memory of the driver's two."""
-        site = self._inputs.coordinator.site("Bench", database, enrol=False)
+        site = self._inputs.coordinator.site("Bench", f"spark://{folder}?{settings}", enrol=False)
         command = BIN / "site-runner", "execute", package, "--out", site.out
         seconds, gb = {}, Counter()
         with ThreadPoolExecutor(1) as pool:
@@ -43,7 +43,11 @@ class SparkCases:
                         seconds[process] = _cpu_seconds(process)
                         if role := _role(process):
                             gb[role] = max(gb[role], _peak_gb(process))
-        return replace(run.result(), cpu=sum(seconds.values()), gb=gb.total()), gb
+        cost = replace(run.result(), cpu=sum(seconds.values()), gb=gb.total())
+        on_duckdb = self._inputs.coordinator.site("Bench", folder, enrol=False)
+        on_duckdb.execute(package).ok()
+        assert site.exact() == on_duckdb.exact(), "DuckDB gives other figures"
+        return cost, gb
 
 
 def _descendants(process):
