@@ -93,10 +93,11 @@ def _in_background(work: Callable[[], _Result]) -> Future[_Result]:
     return outcome
 
 
-def tidily(work: Callable[[], object]) -> None:
-    """Tidies up, unless the driver does not answer. Such a driver has lost what it held, or is about to be ended."""
+def tidily(*steps: Callable[[], object]) -> None:
+    """Tidies up until the driver does not answer. Such a driver has lost what it held, or is about to be ended."""
     with suppress(Exception):
-        _in_background(work).result(_SECONDS_TO_TIDY)
+        for step in steps:
+            _in_background(step).result(_SECONDS_TO_TIDY)
 
 
 def failure_message(place: str, error: BaseException) -> str:

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 _Result = TypeVar("_Result")
+_Fetch = Callable[[], Iterable[pa.Table]]  # gives the batches of an answer
 _CONVERTER = SparkConverter()
 _FETCHING = "Fetching rows"
 
@@ -104,25 +105,24 @@ class Spark(DistributedDatabase):
             self._create_view(name, frame.hint("broadcast") if frame.columns == ["set_id", "concept_id"] else frame)
 
     def fetch_tables(self, queries: Sequence[Query]) -> Iterator[pa.Table]:
-        return map(pa.concat_tables, self._in_batches(queries))
+        return (pa.concat_tables(fetch()) for fetch in self._fetches(queries))
 
     def answers(self, queries: Sequence[Query]) -> Iterator[Answer]:
-        for batches in self._in_batches(queries):
-            yield Answer(partial(_whole, batches), _parts(batches))
+        return (Answer(partial(_whole, fetch), _parts(fetch)) for fetch in self._fetches(queries))
 
-    def _in_batches(self, queries: Sequence[Query]) -> Iterator[Iterable[pa.Table]]:
+    def _fetches(self, queries: Sequence[Query]) -> Iterator[_Fetch]:
         statements = map(self._statement, queries)
         if not self._small:
-            return (self._fetched(_FETCHING, partial(self._session.sql, *item)) for item in statements)
+            return (partial(self._fetched, _FETCHING, partial(self._session.sql, *item)) for item in statements)
         started = [self._start(_FETCHING, text, partial(self._collect, text, values)) for text, values in statements]
         self._await_stages()
-        return ([table.result()] for table in started)
+        return (batches.result for batches in started)
 
     def _statement(self, query: Query) -> tuple[str, dict[str, Any]]:
         return statement(query)
 
-    def _collect(self, text: str, values: dict[str, object]) -> pa.Table:
-        return _nullable(self._session.sql(text, values).toArrow())
+    def _collect(self, text: str, values: dict[str, object]) -> list[pa.Table]:
+        return [_nullable(self._session.sql(text, values).toArrow())]
 
     def by_persons(self, rows: Query, records: Query, work: PartWork) -> Iterator[Columns]:
         task = task_of(work, rows.selected_columns.keys(), records.selected_columns.keys())
@@ -162,9 +162,8 @@ class Spark(DistributedDatabase):
         try:
             stored = ZoneChooser(_CONVERTER, self._first_rows, self._access.time_zone).with_zones(reads, stored)
             for table, columns in reads.items():
-                self._calls.call(
-                    f"Opening the table {table}", partial(self._present, table, columns, stored.get(table))
-                )
+                present = partial(self._present, table, columns, stored.get(table))
+                self._calls.call(f"Opening the table {table}", present)
             yield
             self._await_stages()
         finally:
@@ -197,8 +196,7 @@ class Spark(DistributedDatabase):
             calls.stop(self._session.interruptAll)
             checkpoints.close()
 
-        tidily(free)
-        tidily(lambda: [self._session.catalog.dropTempView(name) for name in views])
+        tidily(free, *(partial(self._session.catalog.dropTempView, name) for name in views))
 
     def _explain(self, place: str, error: BaseException) -> str:
         text = failure_text(error)
@@ -212,10 +210,10 @@ def _nullable(table: pa.Table) -> pa.Table:
     return pa.table(table.columns, names=table.column_names)
 
 
-def _whole(batches: Iterable[pa.Table]) -> Columns:
-    return columns_of(pa.concat_tables(batches))
+def _whole(fetch: _Fetch) -> Columns:
+    return columns_of(pa.concat_tables(fetch()))
 
 
-def _parts(batches: Iterable[pa.Table]) -> Iterator[Columns]:
-    for table in batches:
+def _parts(fetch: _Fetch) -> Iterator[Columns]:
+    for table in fetch():
         yield from (columns_of(table[at : at + ROWS_IN_A_PART]) for at in range(0, len(table), ROWS_IN_A_PART))

@@ -99,8 +99,11 @@ def processes_working_in(folder):
 
 
 @needs_spark
-def test_c19_gives_the_rows_and_result_of_duckdb_and_leaves_nothing_behind(shared, coordinator, capfd, monkeypatch):
-    monkeypatch.setattr("phenotypes.databases.spark.settings.SMALL_FOLDER_BYTES", 0)
+def test_c19_gives_the_rows_and_result_of_duckdb_and_leaves_nothing_behind(
+    shared, coordinator, capfd, monkeypatch, whole
+):
+    if whole:
+        monkeypatch.setattr("phenotypes.databases.spark.settings.SMALL_FOLDER_BYTES", 0)
     folder, package, found = shared / "reference/hades/site", coordinator.build("c19"), []
     for database in (folder, f"spark://{folder}?{CLUSTER}"):
         site = coordinator.site("North", database, enrol=False)
@@ -131,16 +134,23 @@ def test_an_interrupt_ends_spark_and_removes_its_files(coordinator, tmp_path):
 
 @needs_spark
 class TestOnOneDriver:
+    @pytest.fixture(scope="class", params=["large", "small"])
+    @classmethod
+    def small(cls, request, whole):
+        if request.param == "small" and not whole:
+            pytest.skip("needs --whole")
+        return request.param == "small"
+
     @pytest.fixture(scope="class")
     @classmethod
-    def session(cls, tmp_path_factory):
+    def session(cls, small, tmp_path_factory):
         access = Access(database="spark:///cdm", threads=2, memory_gb=1)
-        with own_session(sa.make_url(access.database), access, False, tmp_path_factory.mktemp("spark")) as it:
+        with own_session(sa.make_url(access.database), access, small, tmp_path_factory.mktemp("spark")) as it:
             yield it
 
     @pytest.fixture
-    def spark(self, session):
-        return lambda folder, **options: Spark(session, folder, Access(database="spark://", **options))
+    def spark(self, session, small):
+        return lambda folder, **options: Spark(session, folder, Access(database="spark://", **options), small)
 
     def test_a_sample_of_atlas_definitions_gives_the_rows_of_duckdb(self, spark, shared, whole):
         atlas = shared / "reference/atlas"
@@ -320,15 +330,17 @@ class TestOnOneDriver:
         assert "result" in fetched_columns
         assert fetched_columns.isdisjoint({"value", "first_row"})
 
-    def test_a_large_answer_comes_in_order_and_in_batches(self, spark, session, tmp_path, monkeypatch):
+    def test_a_large_answer_comes_in_order_and_in_batches(self, session, tmp_path, monkeypatch):
         monkeypatch.setattr("phenotypes.databases.spark.batches.ROWS_IN_A_PIECE", 50)
         monkeypatch.setattr("phenotypes.databases.spark.batches.BYTES_IN_A_BATCH", 800)
         monkeypatch.setattr("phenotypes.databases.spark.batches._MOST_SCANS", 3)
-        database, number = spark(tmp_path), sa.column("id")
+        database, number = Spark(session, tmp_path, Access(database="spark://")), sa.column("id")
         query = sa.select(number).select_from(sa.text("range(0, 700, 1, 3)")).order_by(number.desc())
         with database.running(Plan()):
             parts = [part["id"].tolist() for part in next(database.answers([query])).parts]
             assert len(session.sparkContext._jsc.getPersistentRDDs()) == 0
+            empty = next(database.answers([query.where(number < whole(0))]))
+            assert (list(empty.parts), empty.whole()["id"].tolist()) == ([], [])
         assert [found for part in parts for found in part] == list(range(699, -1, -1))
         assert max(map(len, parts)) == 100
 

@@ -35,6 +35,7 @@ def definitions(tmp_path):
 def in_use(session):
     """Gives a session settings that would change answers, and cached views with names that a run uses too."""
     session.conf.set("spark.sql.session.timeZone", "Asia/Tokyo")
+    session.conf.set("spark.sql.timestampType", "TIMESTAMP_NTZ")
     session.conf.set("spark.sql.ansi.enabled", "false")
     for number, name in enumerate(("person", "s1_concepts"), start=1):
         session.range(number).createOrReplaceTempView(name)
