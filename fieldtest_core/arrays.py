@@ -44,3 +44,30 @@ def sums_by(group: IndexArray, values: FloatArray | None = None, length: int | N
     for own in chunks(len(group)):
         np.add.at(sums, group[own].astype(np.intp, copy=False), np.int32(1) if values is None else values[own])
     return sums
+
+
+class GrowingArray:
+    """Joins arrays as they come. A list of them would need twice the memory to be joined, and not give it all back."""
+
+    def __init__(self, expected: int = 0) -> None:
+        """Room for the `expected` length is reserved, but takes no memory until it is filled."""
+        self._expected = expected
+        self._room: NDArray[Any] | None = None
+        self._length = 0
+
+    def add(self, values: NDArray[Any]) -> None:
+        """Widens its type if these values need that."""
+        end = self._length + len(values)
+        if self._room is None:
+            self._room = np.empty(max(end, self._expected), values.dtype)
+        dtype = np.promote_types(self._room.dtype, values.dtype)
+        if end > len(self._room) or dtype != self._room.dtype:
+            held = self.joined()
+            self._room = np.empty(2 * end if end > len(self._room) else len(self._room), dtype)
+            self._room[: self._length] = held
+        self._room[self._length : end] = values
+        self._length = end
+
+    def joined(self) -> NDArray[Any]:
+        assert self._room is not None
+        return self._room[: self._length]

@@ -64,7 +64,7 @@ def init(
     vocabulary_schema: VocabularySchemaOption = None,
     threads: Annotated[int | None, Option(metavar="N", help="The most threads that a run may use.")] = None,
     memory_gb: Annotated[
-        float | None, Option(metavar="X", help="The memory that a run may use before it spills to disk.")
+        float | None, Option(metavar="X", help="The memory that a run may use. What cannot spill to disk must fit.")
     ] = None,
     statement_seconds: Annotated[
         float | None, Option(metavar="X", help="The longest that one statement may run.")

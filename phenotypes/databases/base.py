@@ -79,6 +79,8 @@ def columns_of(rows: "pyarrow.Table | pyarrow.RecordBatch") -> Columns:
 def _array_of(column: "pyarrow.Array | pyarrow.ChunkedArray") -> NDArray[Any]:
     import pyarrow as pa  # slow to import
 
+    if isinstance(column, pa.Array) and pa.types.is_date32(column.type) and not column.null_count:
+        return _array_of(column.view(pa.int32())).astype("datetime64[D]")
     is_of_numbers = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
     if isinstance(column, pa.Array) and is_of_numbers and len(column) and not column.null_count:
         return np.from_dlpack(column)  # Arrow's own conversion would import pandas

@@ -42,7 +42,7 @@ class DistributedWindows:
             rows = np.concatenate([np.zeros(0, np.uint32), *(piece[:] for piece in pieces["rows"])])
             order = np.argsort(rows)
             counts = np.concatenate([piece[:] for piece in pieces["counts"]])[order] if pieces["counts"] else 1
-            yield name, SparseColumn(self._length, rows[order], counts)
+            yield name, SparseColumn(rows[order], counts)
 
     def values(
         self, query: Query, predictors: Mapping[str, tuple[int, ValuePredictor]]
@@ -92,8 +92,8 @@ def _counts_of_a_part(takes: list[tuple[int, EventTake]], rows: Columns, records
     counts = RangeCounts(batches, moments)
     for number, (tag, take) in enumerate(takes):
         column = counts.column(tag, take)
-        result = {"predictor": np.array(number), "rows": rows[ROW][column.rows].astype(np.uint32)}
-        yield result if isinstance(column.values, int) else result | {"counts": column.values}
+        result = {"predictor": np.array(number), "rows": rows[ROW][column.rows[:]].astype(np.uint32)}
+        yield result if isinstance(column.values, int) else result | {"counts": column.values[:]}
 
 
 def _values_of_a_part(

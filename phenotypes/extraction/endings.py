@@ -7,7 +7,6 @@ index        period ends              data end        horizon
                   enrolment
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -36,10 +35,6 @@ class Endings:
     outcome: BoolArray
     competed: BoolArray
     censored: BoolArray
-
-    @classmethod
-    def joined(cls, pieces: Sequence["Endings"]) -> "Endings":
-        return cls(*map(np.concatenate, zip(*(vars(piece).values() for piece in pieces), strict=True)))
 
     @property
     def event_free(self) -> BoolArray:

@@ -1,16 +1,20 @@
 """Runs populations and predictors on a database."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
+from fieldtest_core.arrays import GrowingArray
 from fieldtest_core.formulas import parse_formula
-from phenotypes.databases.base import ROWS_IN_A_PART, Answer, Columns, Database
+from phenotypes.databases.base import ROWS_IN_A_PART, Answer, Columns, Database, Workspace
 from phenotypes.databases.distributed import DistributedDatabase
-from phenotypes.extraction.ages import exact_ages
+from phenotypes.extraction.computed_columns import cell_columns, person_column
 from phenotypes.extraction.dirty_rows import dirty_data_notes, dirty_rows_query, persons_without_births
 from phenotypes.extraction.distributed_windows import DistributedWindows
 from phenotypes.extraction.endings import FollowedEntries
@@ -18,10 +22,11 @@ from phenotypes.extraction.observation_ends import ObservationEnds
 from phenotypes.extraction.population_rows import FollowUp, population_rows
 from phenotypes.extraction.range_counts import RangeCounts
 from phenotypes.extraction.range_summaries import summarised_cells
-from phenotypes.extraction.rows import Column, DenseColumn, MeasuredColumn, Rows, SparseColumn
+from phenotypes.extraction.rows import Column, Rows, SparseColumn
 from phenotypes.extraction.scores import with_categories, with_scores
 from phenotypes.extraction.series import Moments
 from phenotypes.extraction.series_reading import SeriesReader
+from phenotypes.extraction.spill import Spill
 from phenotypes.extraction.vocabulary import Resolution, VocabularyQueries
 from phenotypes.language.cohorts import Definitions
 from phenotypes.language.local_data import LocalData, MappedKind
@@ -44,12 +49,21 @@ from phenotypes.sql.index_rows import IndexRows
 from phenotypes.sql.plan import Plan, plan_for_site
 from phenotypes.sql.populations import Events, population_query
 from phenotypes.sql.predictors.care_sites import care_site_query
-from phenotypes.sql.predictors.events import ROWS_PER_TAG, event_queries, family_query, person_query
+from phenotypes.sql.predictors.events import event_queries, family_query, person_query
 from phenotypes.sql.predictors.ranges import is_counted_by_ranges, range_queries
 from phenotypes.sql.predictors.summaries import is_summary, summaries
 from phenotypes.sql.predictors.values import value_queries
 
 Progress = Callable[[int, int, str], None]  # takes the steps done, the steps in all, and the name of the next
+_MOST_CELLS_FETCHED_WHOLE = 2**25  # of which few usually have an event
+
+
+class RowLimit(Protocol):
+    """Says how many index rows a run has memory for."""
+
+    def allows(self, index_rows: int) -> bool: ...
+
+    def refusal(self, index_rows: int) -> Exception: ...
 
 
 @dataclass(frozen=True)
@@ -162,7 +176,13 @@ class Extraction:
         of_populations = [*self._last_dates, *self._populations.values()]
         return [self._persons, *of_predictors, *of_populations, *self._families.values(), *self._dirty_rows]
 
-    def run(self, database: Database, progress: Progress = lambda *_: None, further: Sequence[Query] = ()) -> Extract:
+    def run(
+        self,
+        database: Database,
+        progress: Progress = lambda *_: None,
+        further: Sequence[Query] = (),
+        limit: RowLimit | None = None,
+    ) -> Extract:
         further_steps = 2 + len(self._populations)
         done = itertools.count()
         progress(next(done), len(self.plan.stages) + further_steps, "Checking the tables")
@@ -175,17 +195,21 @@ class Extraction:
             progress(next(done), total, "Computing predictors")
             with_records = not isinstance(database, DistributedDatabase)
             fetched = database.answers([*self._patient_queries(with_records), *further])
-            index = next(fetched).whole()
-            moments = _moments(index)
-            columns = dict(self._columns(index, moments, fetched))
-            columns |= self._window_columns(moments, fetched, database)
+            index = _index_rows(_batches(next(fetched), self._persons, is_long=limit is not None), limit)
+            moments = Moments(index["person_id"], index["time"])
+            found = itertools.chain(
+                self._columns(index, moments, fetched, database.workspace),
+                self._window_columns(moments, fetched, database),
+            )
+            spill = Spill(database.workspace)
+            columns = {name: own.kept_in(spill) if isinstance(own, SparseColumn) else own for name, own in found}
             columns = with_scores(columns, self._predictors, len(moments.time))
             ends = ObservationEnds.of(next(fetched).whole(), self._local) if self._last_dates else None
             rows = {}
-            for population in self._populations:
+            for population, query in self._populations.items():
                 progress(next(done), total, f"Following {population.target} for {population.outcome}")
                 traits = {trait: index[trait] for trait in self._traits}
-                batches = _batches(next(fetched), moments)
+                batches = _batches(next(fetched), query, is_long=len(moments.time) > ROWS_IN_A_PART)
                 follow_up = self._follow_up(population, moments, ends)
                 rows[population] = population_rows(population, batches, moments, columns, traits, follow_up)
             candidates = {name: next(fetched).whole() for name in self._families}
@@ -216,23 +240,22 @@ class Extraction:
         is_of_death = all(records.domain == "death" for records in self._definitions.cohorts[population.outcome].entry)
         return lambda found: FollowedEntries(population, found, moments.time[found["row_id"]], ends, is_of_death)
 
-    def _columns(self, index: Columns, moments: Moments, fetched: Iterator[Answer]) -> Iterator[tuple[str, Column]]:
+    def _columns(
+        self, index: Columns, moments: Moments, fetched: Iterator[Answer], workspace: Workspace
+    ) -> Iterator[tuple[str, Column]]:
         for name, predictor in self._predictors.items():
             if isinstance(predictor, FormulaPredictor):
                 yield name, parse_formula(predictor.formula)
         for tag, (name, item) in enumerate(self._person_predictors.items()):
-            values = index[f"p{tag}"]
-            if item.person == "exact_age":
-                values = exact_ages(values, moments.time)
-            yield name, DenseColumn(np.where(values < 0, np.nan, values) if item.person == "age_months" else values)
+            yield name, person_column(index.pop(f"p{tag}"), item, moments.time)
         for summary in self._summaries:
-            cells = [next(fetched).whole()]
+            joined = next(fetched).whole()
             batches = (batch for _ in summary.of_ranges for batch in next(fetched).parts)
-            cells.extend(summarised_cells(batches, moments, summary.take))
-            found = {name: np.concatenate([some[name] for some in cells]) for name in cells[0]}
-            yield from self._columns_of_cells(found, summary.tags, moments)
-        for _, tags in self._events:
-            yield from self._columns_of_cells(next(fetched).whole(), tags, moments)
+            cells = itertools.chain([joined], summarised_cells(batches, moments, summary.take))
+            yield from cell_columns(cells, summary.tags, self._event_predictors, workspace)
+        for query, tags in self._events:
+            is_long = len(moments.time) > ROWS_IN_A_PART or len(moments.time) * len(tags) > _MOST_CELLS_FETCHED_WHOLE
+            yield from cell_columns(_batches(next(fetched), query, is_long), tags, self._event_predictors, workspace)
 
     def _window_columns(
         self, moments: Moments, fetched: Iterator[Answer], database: Database
@@ -256,27 +279,13 @@ class Extraction:
             else:
                 yield from reader.columns(next(fetched).parts, predictors).items()
 
-    def _columns_of_cells(
-        self, found: Columns, tags: Mapping[str, int], moments: Moments
-    ) -> Iterator[tuple[str, Column]]:
-        order = np.argsort(found["cell"]) if "events" in found else None
-        cells = np.sort(found["cell"]) if order is None else found["cell"][order]
-        row_ids = cells.astype(np.uint32)  # the low 32 bits of a cell hold its row
-        for name, tag in tags.items():
-            with_tag = slice(*np.searchsorted(cells, [tag * ROWS_PER_TAG, (tag + 1) * ROWS_PER_TAG]))
-            if order is None or self._event_predictors[name].take == "presence":
-                yield name, SparseColumn(len(moments.time), row_ids[with_tag], 1)
-            elif self._event_predictors[name].can_be_missing:
-                yield name, MeasuredColumn(row_ids[with_tag], found["events"][order[with_tag]])
-            else:
-                yield name, SparseColumn(len(moments.time), row_ids[with_tag], found["events"][order[with_tag]])
 
-
-def _batches(answer: Answer, moments: Moments) -> Iterator[Columns]:
-    """Reads an answer that has about a line for each index row. A short one is quicker to fetch whole."""
-    if len(moments.time) > ROWS_IN_A_PART and (first := next(answer.parts, None)):
-        return itertools.chain([first], answer.parts)
-    return iter([answer.whole()])
+def _batches(answer: Answer, query: Query, is_long: bool) -> Iterator[Columns]:
+    """Reads an answer in at least one batch. A short one is quicker to fetch whole."""
+    if not is_long:
+        return iter([answer.whole()])
+    empty = {name: np.zeros(0, np.int64) for name in query.selected_columns.keys()}  # noqa: SIM118 (it is no dict)
+    return itertools.chain([next(answer.parts, empty)], answer.parts)
 
 
 def _per_row(population: Population) -> Population:
@@ -284,9 +293,30 @@ def _per_row(population: Population) -> Population:
     return population.model_copy(update={"per": "row"})
 
 
-def _moments(index: Columns) -> Moments:
-    date = index.pop("start_date")
-    person_id = index["person_id"].astype(np.int64, copy=False)
-    if "start_time" in index:
-        return Moments(person_id, index["start_time"].astype(np.int64, copy=False))
-    return Moments(person_id, (date.astype("datetime64[D]").astype(np.int64) + 1) * DAY - 1)
+def _index_rows(batches: Iterable[Columns], limit: RowLimit | None) -> Columns:
+    """Reads the answer to `person_query`. Beyond the limit, the rows are only counted, to say what they would need."""
+    columns: dict[str, GrowingArray] = {}
+    count = 0
+    for batch in batches:
+        count += len(batch["person_id"])
+        if limit is None or limit.allows(count):
+            for name, values in _compact(batch).items():
+                columns.setdefault(name, GrowingArray()).add(values)
+    if limit and not limit.allows(count):
+        raise limit.refusal(count)
+    return {name: column.joined() for name, column in columns.items()}
+
+
+def _compact(found: Columns) -> Columns:
+    """Gives each index row one time, and stores the predictors of its person in no more bits than they need."""
+    date = found.pop("start_date")
+    if (time := found.pop("start_time", None)) is None:
+        time = (date.astype("datetime64[D]").astype(np.int64) + 1) * DAY - 1
+    keys = {"person_id": found.pop("person_id").astype(np.int64, copy=False), "time": time.astype(np.int64, copy=False)}
+    return keys | {name: _narrowed(own) if re.fullmatch(r"p\d+", name) else own for name, own in found.items()}
+
+
+def _narrowed(values: NDArray[Any]) -> NDArray[Any]:
+    if values.dtype.kind != "i":
+        return values
+    return values.astype(np.min_scalar_type(-int(np.abs(values).max(initial=0)) - 1))

@@ -1,12 +1,14 @@
 """Turns the answer to a population's query into its rows, a batch at a time."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldtest_core.arrays import chunks
+from fieldtest_core.arrays import BoolArray, GrowingArray, chunks
 from fieldtest_core.formulas import parse_formula
 from phenotypes.databases.base import Columns
 from phenotypes.extraction.endings import Endings, FollowedEntries, Reading
@@ -28,8 +30,9 @@ def population_rows(
     follow_up: FollowUp | None,
 ) -> Rows:
     """`batches` has at least one member, which may be empty. `follow_up` is None if censoring is ignored."""
-    pieces: dict[str, list[NDArray[Any]]] = {}
-    endings: dict[Reading, list[Endings]] = {}
+    growing = partial(GrowingArray, len(moments.time))
+    pieces: dict[str, GrowingArray] = defaultdict(growing)
+    endings: dict[Reading, dict[str, GrowingArray]] = defaultdict(lambda: defaultdict(growing))
     reading = None
     for batch in batches:
         for chunk in chunks(len(batch["row_id"]) or 1):
@@ -37,12 +40,14 @@ def population_rows(
             if follow_up:
                 followed = follow_up(own)
                 reading = followed.reading
-                for each in get_args(Reading):
-                    endings.setdefault(each, []).append(followed.endings(each))
-                own = _as_followed(population, own, followed, endings[reading][-1])
+                of_chunk = {each: followed.endings(each) for each in get_args(Reading)}
+                for each, ended in of_chunk.items():
+                    for name, values in vars(ended).items():
+                        endings[each][name].add(values)
+                own = _as_followed(population, own, followed, of_chunk[reading])
             for name, values in _compact(own).items():
-                pieces.setdefault(name, []).append(values)
-    found = {name: np.concatenate(pieces.pop(name)) for name in list(pieces)}
+                pieces[name].add(values)
+    found = {name: pieces.pop(name).joined() for name in list(pieces)}
     row_id = found["row_id"]
     passed = found["steps_passed"]
     _apply_predictor_steps(population, passed, PredictorValues(columns, row_id))
@@ -52,7 +57,7 @@ def population_rows(
     is_every_row = len(row_id) == len(moments.time) and (row_id[1:] > row_id[:-1]).all()
     among_index_rows = slice(None) if is_every_row else row_id
     entries = Entries(row_id, moments.person_id[among_index_rows], moments.time[among_index_rows], passed)
-    kept_endings = {each: Endings.joined(endings.pop(each)).part(kept) for each in list(endings)}
+    kept_endings = _kept_endings(endings, kept)
     row_id = row_id[kept]
     return Rows(
         population=population,
@@ -70,6 +75,19 @@ def population_rows(
         endings=kept_endings.pop(reading) if reading else None,
         other_endings=kept_endings,
     )
+
+
+def _kept_endings(endings: dict[Reading, dict[str, GrowingArray]], kept: BoolArray | slice) -> dict[Reading, Endings]:
+    """Empties `endings`. The readings of follow-up often agree, and then they share their arrays."""
+    found: dict[Reading, Endings] = {}
+    for reading in list(endings):
+        arrays = {}
+        for name, growing in endings.pop(reading).items():
+            own = growing.joined()[kept]
+            earlier = (vars(other)[name] for other in found.values())
+            arrays[name] = next((other for other in earlier if np.array_equal(other, own)), own)
+        found[reading] = Endings(**arrays)
+    return found
 
 
 def _as_followed(population: Population, found: Columns, followed: FollowedEntries, endings: Endings) -> Columns:
@@ -94,7 +112,7 @@ def _as_followed(population: Population, found: Columns, followed: FollowedEntri
 def _compact(found: Columns) -> Columns:
     """Copies what the rows keep of a batch, in no more bits than it needs."""
     return {
-        "row_id": found["row_id"].astype(np.int64),
+        "row_id": found["row_id"].astype(np.int32),
         "steps_passed": found["steps_passed"].astype(np.int8),
         **{name: found[name] == 1 for name in ("outcome", "cut_short")},
         **{name: _narrowed(found[name]) for name in ("outcome_offset", "first_at_risk", "last_at_risk")},

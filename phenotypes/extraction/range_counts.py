@@ -25,7 +25,6 @@ _Steps = tuple[IntArray, IntArray]  # the cells at which a count changes, and by
 class RangeCounts:
     def __init__(self, batches: Iterable[Columns], moments: Moments) -> None:
         """`batches` is the answer to one of `range_queries`."""
-        self._length = len(moments.time)
         row_keys = sort_key(moments.person, moments.time)
         steps: list[_Steps] = [(np.zeros(0, np.int64), np.zeros(0, np.int64))]
         for found in batches:
@@ -42,7 +41,7 @@ class RangeCounts:
         rows_before = np.cumsum(lengths) - lengths
         rows = np.repeat(self._cells[runs] % ROWS_PER_TAG - rows_before, lengths) + np.arange(lengths.sum())
         counts = 1 if take == "presence" else np.repeat(self._counts[runs].astype(np.int32), lengths)
-        return SparseColumn(self._length, rows.astype(np.uint32), counts)
+        return SparseColumn(rows.astype(np.uint32), counts)
 
 
 def row_ranges(found: Columns, moments: Moments, row_keys: IntArray) -> tuple[IntArray, IntArray]:

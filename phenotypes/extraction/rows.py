@@ -8,47 +8,60 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldtest_core.arrays import BoolArray, FloatArray, IntArray
+from fieldtest_core.arrays import BoolArray, FloatArray, IndexArray, IntArray, taken
 from fieldtest_core.formulas import Formula
 from phenotypes.extraction.endings import Endings, Reading
-from phenotypes.extraction.series import Discard, Selection, ValueColumn
-from phenotypes.extraction.spill import Kept
+from phenotypes.extraction.series import Discard, KeyFinder, Selection, ValueColumn
+from phenotypes.extraction.spill import Kept, Spill
 from phenotypes.language.populations import Population
 from phenotypes.language.windows import DAY
 
 
 @dataclass(frozen=True)
 class DenseColumn:
-    values: FloatArray | IntArray
+    values: NDArray[np.number]
     implausible: BoolArray | None = None  # where a supplied value was set to missing
 
     def at(self, selection: Selection) -> FloatArray:
-        return self.values[selection.rows].astype(np.float64, copy=False)
+        return taken(self.values, selection.rows).astype(np.float64, copy=False)
 
 
 @dataclass(frozen=True)
 class SparseColumn:
-    length: int
-    rows: NDArray[np.uint32]
-    values: NDArray[np.integer] | int
+    """Holds values for some rows, which are in rising order. All other rows have one usual value."""
+
+    rows: Kept
+    values: Kept | int
+    usual: float = 0
+
+    def kept_in(self, spill: Spill) -> "SparseColumn":
+        values = self.values if isinstance(self.values, int) else spill.keep(self.values[:])
+        return replace(self, rows=spill.keep(self.rows[:]), values=values)
+
+    @cached_property
+    def _finder(self) -> KeyFinder:
+        return KeyFinder(self.rows)
 
     def at(self, selection: Selection) -> FloatArray:
-        column = np.zeros(self.length)
-        column[self.rows] = self.values
-        return column[selection.rows]
+        if selection.position_in_span is None:
+            distinct, position = selection.distinct
+            return self.at(distinct)[position]
+        found = np.full(len(selection.rows), self.usual, np.float64)
+        positions, values = self.among(selection)
+        found[positions] = values
+        return found
 
-
-@dataclass(frozen=True)
-class MeasuredColumn:
-    """Holds values for some rows, which are in rising order. It is missing in all others."""
-
-    rows: NDArray[np.uint32]
-    values: FloatArray
-
-    def at(self, selection: Selection) -> FloatArray:
-        position = np.searchsorted(self.rows, selection.rows)
-        has_value = np.append(self.rows, -1)[position] == selection.rows
-        return np.where(has_value, np.append(self.values, np.nan)[position], np.nan)
+    def among(self, selection: Selection) -> tuple[IntArray, FloatArray]:
+        """Returns the positions of its rows in a selection whose rows ascend, and their values."""
+        assert selection.position_in_span is not None
+        first, last = selection.span
+        rows, stretch = self._finder.between(first, last)
+        positions = taken(selection.position_in_span, rows - first)
+        is_selected = positions >= 0
+        positions = positions.compress(is_selected).astype(np.int64)
+        if isinstance(self.values, int):
+            return positions, np.full(len(positions), float(self.values))
+        return positions, self.values[stretch].compress(is_selected).astype(np.float64, copy=False)
 
 
 @dataclass(frozen=True)
@@ -73,7 +86,7 @@ def _selected(kept: Kept, selection: Selection) -> NDArray[Any]:
     return kept[first : last + 1][rows - first]
 
 
-Column = DenseColumn | SparseColumn | MeasuredColumn | ValueColumn | SpilledColumn | Formula
+Column = DenseColumn | SparseColumn | ValueColumn | SpilledColumn | Formula
 
 
 @dataclass(frozen=True)
@@ -81,7 +94,7 @@ class PredictorValues(Mapping[str, FloatArray]):
     """Gives the predictors of some index rows by name. They are stored compactly, and each is expanded on request."""
 
     columns: Mapping[str, Column]
-    rows: IntArray
+    rows: IndexArray
 
     def __getitem__(self, name: str) -> FloatArray:
         """Returns a read-only array. The latest one is cached, because a predictor's uses come one after another."""
@@ -90,12 +103,10 @@ class PredictorValues(Mapping[str, FloatArray]):
             column = self.columns[name]
             if isinstance(column, Formula):
                 values = column.values(replace(self).__getitem__)
-            elif isinstance(column, SparseColumn) and self._positions is not None:
-                positions, non_zero = self.sparse(name)
-                values = np.zeros(len(self.rows))
-                values[positions] = non_zero
             else:
                 values = column.at(self._selection)
+            if isinstance(column, ValueColumn | SpilledColumn):
+                self._missing[name] = int(np.count_nonzero(np.isnan(values)))
             values.flags.writeable = False
             self._latest[name] = values
         return self._latest[name]
@@ -105,11 +116,25 @@ class PredictorValues(Mapping[str, FloatArray]):
         return {}
 
     @cached_property
+    def _missing(self) -> dict[str, int]:
+        """Keeps the count of each value that has been read, since its windows are slow to search again."""
+        return {}
+
+    def count_missing(self, name: str) -> int:
+        return self._missing[name] if name in self._missing else int(np.count_nonzero(np.isnan(self[name])))
+
+    @cached_property
     def _selection(self) -> Selection:
         return Selection(self.rows)
 
     def in_chunks(self, size: int) -> Iterator[Self]:
-        return (replace(self, rows=self.rows[start : start + size]) for start in range(0, len(self.rows) or 1, size))
+        counts = []
+        for start in range(0, len(self.rows) or 1, size):
+            chunk = replace(self, rows=self.rows[start : start + size])
+            yield chunk
+            counts.append(chunk._missing)
+        for name in set(counts[0]).intersection(*counts):
+            self._missing[name] = sum(own[name] for own in counts)
 
     def __contains__(self, name: object) -> bool:
         return name in self.columns
@@ -123,13 +148,11 @@ class PredictorValues(Mapping[str, FloatArray]):
     def sparse(self, name: str) -> tuple[IntArray, FloatArray]:
         """Returns the positions at which a predictor is not 0, and its values there."""
         column = self.columns[name]
-        if not isinstance(column, SparseColumn) or (position := self._positions) is None:
-            values = self[name]
-            found = np.flatnonzero(values != 0)
-            return found, values[found]
-        found = position[column.rows]
-        kept = found >= 0
-        return found[kept], np.broadcast_to(column.values, len(kept))[kept].astype(np.float64)
+        if isinstance(column, SparseColumn) and column.usual == 0 and self._selection.position_in_span is not None:
+            return column.among(self._selection)
+        values = self[name]
+        found = np.flatnonzero(values != 0)
+        return found, values[found]
 
     def measured(self, name: str) -> tuple[IntArray, FloatArray]:
         """Returns the positions at which a predictor is not missing, and its values there. It caches nothing."""
@@ -137,14 +160,6 @@ class PredictorValues(Mapping[str, FloatArray]):
         self._latest.clear()
         found = np.flatnonzero(~np.isnan(values))
         return found, values[found]
-
-    @cached_property
-    def _positions(self) -> IntArray | None:
-        """Gives the position of each index row among these rows, or -1. Gives None if a row occurs twice."""
-        lengths = [column.length for column in self.columns.values() if isinstance(column, SparseColumn)]
-        found = np.full(lengths[0], -1)
-        found[self.rows] = np.arange(len(self.rows))
-        return found if np.count_nonzero(found >= 0) == len(self.rows) else None
 
     def discarded(self, name: str) -> dict[Discard, BoolArray]:
         """Marks, for each reason, the rows in whose window a value could not be used."""
@@ -162,7 +177,7 @@ class PredictorValues(Mapping[str, FloatArray]):
 class Entries:
     """Lists every moment of a target, with the number of the population's attrition steps that it passes."""
 
-    row_id: IntArray  # equal for the same person and moment, in every population of one extraction
+    row_id: IndexArray  # equal for the same person and moment, in every population of one extraction
     person_id: IntArray
     index_time: IntArray
     steps_passed: NDArray[np.integer]
@@ -177,7 +192,7 @@ class Rows:
 
     population: Population
     entries: Entries
-    row_id: IntArray
+    row_id: IndexArray
     person_id: IntArray
     index_time: IntArray  # in seconds since 1970
     outcome: BoolArray

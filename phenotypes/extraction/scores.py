@@ -33,7 +33,7 @@ def with_scores(columns: dict[str, Column], predictors: Mapping[str, Predictor],
             for category in sorted(group, key=lambda category: score.categories[category].points):
                 flags = columns.pop(_column_name(name, category))
                 assert isinstance(flags, SparseColumn | DenseColumn)
-                holders = flags.rows if isinstance(flags, SparseColumn) else flags.values == 1
+                holders = flags.rows[:] if isinstance(flags, SparseColumn) else flags.values == 1
                 highest[holders] = score.categories[category].points
             total += highest
         columns[name] = DenseColumn(total.round(_DECIMALS))

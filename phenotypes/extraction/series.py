@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldtest_core.arrays import BoolArray, FloatArray, IndexArray, IntArray, starts_run
+from fieldtest_core.arrays import BoolArray, FloatArray, IndexArray, IntArray, chunks, starts_run
 from phenotypes.extraction.spill import Kept
 from phenotypes.language.predictors import ValuePredictor
 from phenotypes.language.windows import DAY, HOUR
@@ -20,7 +20,7 @@ _KEYS_PER_PERSON = np.int64(2 * FURTHEST + 1)
 _WINDOWS_KEPT = 3
 _MOST_ROWS_WITH_KEPT_WINDOWS = 2**21
 _ROWS_AT_ONCE = 2**16
-_RECORDS_BETWEEN_LANDMARKS = 1024
+_KEYS_BETWEEN_LANDMARKS = 1024
 _REDUCTIONS = {"min": np.minimum, "max": np.maximum, "mean": np.add}
 
 
@@ -56,6 +56,29 @@ class Selection:
     @cached_property
     def _is_in_order(self) -> bool:
         return bool((self.rows[1:] >= self.rows[:-1]).all())
+
+    @cached_property
+    def span(self) -> tuple[int, int]:
+        """Gives its lowest and its highest row."""
+        return (int(self.rows.min()), int(self.rows.max())) if len(self.rows) else (1, 0)
+
+    @cached_property
+    def position_in_span(self) -> IndexArray | None:
+        """Gives each row of its span its position among these rows, or -1. Gives None unless its rows ascend."""
+        if not (self.rows[1:] > self.rows[:-1]).all():
+            return None
+        first, last = self.span
+        found = np.full(last + 1 - first, -1, np.int32)
+        for own in chunks(len(self.rows)):
+            rows = self.rows[own]
+            found[rows - first] = np.arange(own.start, own.start + len(rows))
+        return found
+
+    @cached_property
+    def distinct(self) -> tuple["Selection", IntArray]:
+        """Gives its rows once each and in ascending order, and the position of each of its rows among those."""
+        rows, position = np.unique(self.rows, return_inverse=True)
+        return Selection(rows), position
 
     def pieces(self, first_row: int, row_after: int) -> list[Piece]:
         """Finds the positions of those of its rows that lie in a range, in pieces that are quick to work on."""
@@ -108,17 +131,26 @@ class SeriesPart:
     keys: Kept
     values: Kept
 
-    def around(self, first: int, last: int) -> tuple[IntArray, slice]:
-        """Returns the keys from one to another, and where they lie. Little more than those is read from a file."""
-        before, after = np.searchsorted(self._landmarks, [first, last + 1]).tolist()
-        offset = max(before - 1, 0) * _RECORDS_BETWEEN_LANDMARKS
-        keys = self.keys[offset : max(offset, after * _RECORDS_BETWEEN_LANDMARKS)]
-        start, end = np.searchsorted(keys, [first, last + 1]).tolist()
-        return keys[start:end], slice(offset + start, offset + end)
-
     @cached_property
-    def _landmarks(self) -> IntArray:
-        return self.keys[:][::_RECORDS_BETWEEN_LANDMARKS].copy()
+    def finder(self) -> "KeyFinder":
+        return KeyFinder(self.keys)
+
+
+class KeyFinder:
+    """Finds a range among ascending keys. If they lie in a file, little more than that range is read."""
+
+    def __init__(self, keys: Kept) -> None:
+        self._keys = keys
+        self._landmarks = keys[:][::_KEYS_BETWEEN_LANDMARKS].astype(np.int64)
+
+    def between(self, first: int, last: int) -> tuple[IndexArray, slice]:
+        """Returns the keys from one to another, and where they lie. Both limits must fit the type of the keys."""
+        offset = max(int(np.searchsorted(self._landmarks, first)) - 1, 0) * _KEYS_BETWEEN_LANDMARKS
+        limit = int(np.searchsorted(self._landmarks, last, "right")) * _KEYS_BETWEEN_LANDMARKS
+        keys = self._keys[offset : max(offset, limit)]
+        start = int(np.searchsorted(keys, keys.dtype.type(first)))
+        end = max(start, int(np.searchsorted(keys, keys.dtype.type(last), "right")))
+        return keys[start:end], slice(offset + start, offset + end)
 
 
 @dataclass(frozen=True)
@@ -179,9 +211,9 @@ class ValueColumn:
         for part, row_after in zip(parts, borders[1:], strict=True):
             for piece in selection.pieces(part.first_row, row_after):
                 first, last = selection.window(self.series.moments, self.predictor, piece)
-                keys, stretch = part.around(int(first.min()), int(last.max()))
+                keys, stretch = part.finder.between(int(first.min()), int(last.max()))
                 if len(keys):
-                    yield _Windows(piece, first, last, keys, part, stretch)
+                    yield _Windows(piece, first, last, keys.astype(np.int64, copy=False), part, stretch)
 
 
 def _reduced(take: str, keys: IntArray, values: FloatArray, first: IntArray, last: IntArray) -> FloatArray:

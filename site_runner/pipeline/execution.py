@@ -9,6 +9,7 @@ from fieldtest_core.mistakes import unknown
 from site_runner.disclosure.exact import ExactValidation
 from site_runner.home.site_home import SiteHome
 from site_runner.pipeline.local_records import exact_figures
+from site_runner.pipeline.memory import MemoryCap
 from site_runner.pipeline.runs import Finished, Options, keep_out_of, started
 from site_runner.pipeline.scoring import hospital_ids, score_analysis
 from site_runner.supplied.analysis_rows import AnalysisRows
@@ -38,15 +39,18 @@ def execute(
         gathering = Gathering(home, study, supplies or Supplies(), withheld, run.progress)
         if gathering.need_of_predictions:
             raise InputError(gathering.need_of_predictions)
+        cap = MemoryCap(study, run.settings.memory_gb, home.settings_file) if run.settings.memory_gb else None
         extract = None
         if gathering.on_database:
             with run.database() as database:
                 extraction = extraction_of(
                     gathering.on_database, run.settings, with_hospitals=HOSPITALS not in withheld
                 )
-                extract = extraction.run(database, run.progress)
+                extract = extraction.run(database, run.progress, limit=cap)
         gathered = gathering.analyses(extract)
         _require_some_risks(gathered.values())
+        if cap:
+            cap.require_room({name: item.rows for name, item in gathered.items()})
         hospitals = hospital_ids(item.rows for item in gathered.values())
         scored = {name: score_analysis(study, name, item.rows, hospitals) for name, item in gathered.items()}
         texts = {number: text for item in gathered.values() for number, text in item.hospital_texts.items()}

@@ -76,5 +76,7 @@ def _exact(study: Study, name: str, scored: Scored) -> dict[str, Any]:
 
 def value_counts(rows: Rows, name: str) -> dict[str, int]:
     """Counts the rows in which a value is missing, and those with a record whose value could not be used."""
-    flags = [("missing", np.isnan(rows.predictors[name])), *rows.predictors.discarded(name).items()]
-    return {kind: int(own.sum()) for kind, own in flags}
+    counts = {"missing": rows.predictors.count_missing(name)}
+    for kind, flags in rows.predictors.discarded(name).items():
+        counts[kind] = int(np.count_nonzero(flags))
+    return counts

@@ -192,7 +192,7 @@ class _RowTable:
             return parse_formula(predictor.formula)
         if is_flag(predictor):
             flags = table.outcomes(name)
-            return SparseColumn(len(flags), np.flatnonzero(flags).astype(np.uint32), 1)
+            return SparseColumn(np.flatnonzero(flags).astype(np.uint32), 1)
         values = table.optional_numbers(name) if predictor.can_be_missing else table.numbers(name)
         if isinstance(predictor, PersonPredictor) and predictor.uses_age():
             self._require_ages(name, values / 12 if predictor.person == "age_months" else values)

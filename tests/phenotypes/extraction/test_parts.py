@@ -15,6 +15,7 @@ from phenotypes.extraction.series import Moments, Selection
 from phenotypes.extraction.series_reading import SeriesReader
 from phenotypes.extraction.spill import Spill, SpilledArray
 from phenotypes.language.predictors import ValuePredictor
+from phenotypes.language.windows import HOUR
 from tests.support.clinic import plain, rows_in
 from tests.support.parties import contents
 from tests.support.wards import ALL_KINDS, EVERY_READING, PER_MINUTE, PULSE, busy_ward, ward_study
@@ -23,6 +24,8 @@ TINY_PARTS = {
     "phenotypes.extraction.person_parts.RECORDS_IN_A_PART": 40,
     "phenotypes.extraction.spill._SHARE_OF_MEMORY": 0,
     "phenotypes.extraction.series._ROWS_AT_ONCE": 7,
+    "phenotypes.extraction.series._KEYS_BETWEEN_LANDMARKS": 3,
+    "site_runner.pipeline.scoring._MOST_ROWS_AT_ONCE": 300,
     "phenotypes.extraction.series._MOST_ROWS_WITH_KEPT_WINDOWS": 0,
     "phenotypes.extraction.extracts.ROWS_IN_A_PART": 90,
     "phenotypes.databases.duckdb.database.ROWS_IN_A_PART": 90,
@@ -63,13 +66,15 @@ def test_the_rows_are_the_same_to_the_last_digit(ward, postgres):
     expected = rows_in(ward, study)
     assert len(expected.predictors.columns["mean"].series.usable) == 1
     assert expected.predictors.discarded("mean")["unconvertible"].any()
+    in_one_part = arrays_of(expected)
     for database in (ward, *(postgres.url(postgres.shared_copy(ward), role) for role in ("analyst", "reader"))):
         with in_tiny_parts():
             found = rows_in(database, study)
             parts = found.predictors.columns["mean"].series.usable
             assert len(parts) > 20
             assert all(isinstance(part.values, SpilledArray) for part in parts)
-            np.testing.assert_equal(arrays_of(found), arrays_of(expected))
+            assert isinstance(found.predictors.columns["ended"].rows, SpilledArray)
+            np.testing.assert_equal(arrays_of(found), in_one_part)
 
 
 def test_the_result_is_the_same_and_no_record_stays_in_the_home(ward, coordinator):
@@ -83,6 +88,25 @@ def test_the_result_is_the_same_and_no_record_stays_in_the_home(ward, coordinato
     first, second = (file.read_bytes() for file in site.home.glob("runs/*/exact.json"))
     assert first == second
     assert list((site.home / "scratch").iterdir()) == []
+
+
+@pytest.mark.parametrize("take", ["first", "last"])
+@pytest.mark.parametrize("records", [1, 15, 600])
+def test_a_window_has_its_nearest_record_whether_rows_or_records_are_more(take, records):
+    rng = np.random.default_rng(records)
+    moments = Moments(np.repeat(np.arange(4), 50), np.tile(np.arange(50) * HOUR, 4))
+    row, time = 50 * rng.integers(4, size=records), rng.integers(-4, 54, records) * HOUR + rng.integers(-1, 2, records)
+    ids, none = np.arange(1, records + 1), np.zeros(records, np.int64)
+    found = {"tag": none, "first_row": row, "start_time": time, "record_id": ids, "value": ids * 1.0, "unit": none}
+    predictor = ValuePredictor.model_validate(plain(f"{{measurement: a, take: {take}, hours: [-3, 0], in_unit: none}}"))
+    column = SeriesReader(moments, Workspace()).columns([found], {"it": (0, predictor)})["it"]
+    expected = np.full(200, np.nan)
+    for at, now in enumerate(moments.time):
+        inside = (row == at // 50 * 50) & (time >= now - 3 * HOUR) & (time <= now)
+        if held := sorted(zip(time[inside], ids[inside], strict=True)):
+            expected[at] = held[0 if take == "first" else -1][1]
+    for rows in (np.arange(200), np.sort(rng.integers(200, size=150)), rng.permutation(200)):
+        np.testing.assert_array_equal(column.at(Selection(rows)), expected[rows])
 
 
 def test_memory_holds_one_part_of_the_records():
