@@ -112,7 +112,7 @@ class CohortCompiler:
             entries = self._observed_enough(cohort, entries)
         if not first:
             return [(entries, steps) for steps in group]
-        passed = self._passing(entries, first, purpose)
+        passed = self.criteria.evaluate(entries, first, purpose)
         return [(rows, steps[1:]) for rows, steps in zip(passed, group, strict=True)]
 
     def _observed_enough(self, cohort: Cohort, entries: sa.Subquery) -> sa.Subquery:
@@ -127,19 +127,13 @@ class CohortCompiler:
         latest = add_days(entry.period_end, -cohort.observed_after)
         return sa.select(entries).select_from(rows).where(entry.start_date.between(earliest, latest)).subquery()
 
-    def _passing(self, entries: sa.FromClause, logics: Sequence[Logic], purpose: str) -> list[sa.FromClause]:
-        """Selects, for each of the criteria, the entries that meet it."""
-        evaluated = self.criteria.evaluate(entries, logics, purpose)
-        rows = sa.select(*(evaluated.c[column.name] for column in entries.c))
-        return [rows.where(evaluated.c[f"holds{index}"] == whole(1)).subquery() for index in range(len(logics))]
-
     def _finish(self, cohort: Cohort, entries: sa.FromClause, steps: _Steps, purpose: str) -> sa.TableClause:
         """Applies a cohort's remaining steps, its exit, its merging and its clip."""
         for step in steps:
             if isinstance(step, Limit):
                 entries = _limited(entries, step)
             else:
-                [entries] = self._passing(entries, [step], purpose)
+                [entries] = self.criteria.evaluate(entries, [step], purpose)
         if cohort.censor:
             entries = self.plan.stage("entries", purpose, sa.select(entries))
         query = self._intervals(cohort, entries)

@@ -1,7 +1,7 @@
 """Expressions that databases spell differently, and small ones built from them."""
 
 import datetime
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -106,7 +106,23 @@ def in_ranges(value: Value, numbers: Iterable[int]) -> Value:
     lasts = sorted(set(ordered) - {number - 1 for number in ordered})
     if len(firsts) > _MOST_RANGES:
         return among(value, ordered)
-    return sa.or_(*(value.between(whole(first), whole(last)) for first, last in zip(firsts, lasts, strict=True)))
+    return sa.or_(
+        *(
+            value == whole(first) if first == last else value.between(whole(first), whole(last))
+            for first, last in zip(firsts, lasts, strict=True)
+        )
+    )
+
+
+def looked_up(key: Value, numbers: Mapping[int, int]) -> Value:
+    """Gives the number that is listed for the key, which must be among those listed."""
+    keys_of: dict[int, list[int]] = {}
+    for listed, number in numbers.items():
+        keys_of.setdefault(number, []).append(listed)
+    *others, last = keys_of
+    if not others:
+        return whole(last)
+    return sa.case(*((in_ranges(key, keys_of[number]), whole(number)) for number in others), else_=whole(last))
 
 
 def stacked(queries: Sequence[Query]) -> Query:

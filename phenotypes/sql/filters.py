@@ -2,8 +2,7 @@
 
 import datetime
 import operator
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 
 import sqlalchemy as sa
 
@@ -11,9 +10,9 @@ from phenotypes.language.criteria import Demographic
 from phenotypes.language.domains import DEMOGRAPHICS
 from phenotypes.language.filters import ConceptFilter, Filter, Flag, TextFilter
 from phenotypes.language.logic import Scope
-from phenotypes.language.windows import Day
+from phenotypes.language.windows import Day, Window
 from phenotypes.sql.concepts import ConceptSetMembers
-from phenotypes.sql.expressions import Value, add_days, age_on, among, capped, date_value
+from phenotypes.sql.expressions import Value, add_days, age_on, among, capped, date_value, whole
 
 _ANCHOR_COLUMNS = {
     "start": "start_date",
@@ -95,32 +94,55 @@ def record_columns(scope: Scope) -> list[str]:
 
 def in_scope(record: sa.FromClause, scope: Scope, entry: sa.FromClause) -> Value:
     """Tests whether a record belongs to an entry's person, and lies in the scope around that entry."""
-    conditions = [record.c.person_id == entry.c.person_id]
+    return of_entry(record, scope, entry) & _in_windows(record, scope, entry)
+
+
+def of_entry(record: sa.FromClause, scope: Scope, entry: sa.FromClause) -> Value:
+    """Tests whether a record belongs to an entry's person, and to its visit if the scope asks for that."""
+    of_person = record.c.person_id == entry.c.person_id
+    if scope.same_visit:
+        return of_person & (record.c.visit_id == entry.c.visit_id)
+    return of_person
+
+
+def _in_windows(record: sa.FromClause, scope: Scope, entry: sa.FromClause) -> Value:
+    conditions: list[Value] = []
     for column, windows in (("start_date", scope.starts), ("end_date", scope.ends)):
         conditions += [record.c[column] >= date_of(window.first, entry) for window in windows if window.first]
         conditions += [record.c[column] <= date_of(window.last, entry) for window in windows if window.last]
     if not scope.any_period:
         conditions.append(record.c.start_date.between(entry.c.period_start, entry.c.period_end))
-    if scope.same_visit:
-        conditions.append(record.c.visit_id == entry.c.visit_id)
-    return sa.and_(*conditions)
+    return sa.and_(*conditions or [whole(1) == whole(1)])
 
 
-def with_reach(entries: sa.FromClause, scope: Scope, records: sa.FromClause) -> tuple[sa.FromClause, Value]:
-    """Returns the entries, and a condition that is equal to `in_scope` but compares a record's start only twice.
+def with_reaches(
+    entries: sa.FromClause, scopes: Sequence[Scope], records: sa.FromClause
+) -> tuple[sa.FromClause, dict[Scope, Value]]:
+    """Returns the entries, and for each scope the test whether a record's dates lie in it.
 
     The bounds of a window and of the observation period are combined once for each entry, not for each pair.
     """
-    if scope.any_period or len(scope.starts) != 1:
-        return entries, in_scope(records, scope, entries)
+    simple = [scope for scope in scopes if len(scope.starts) == 1 and not scope.any_period]
+    bounds = []
+    for number, scope in enumerate(simple):
+        first, last = _observed_part(scope.starts[0], entries)
+        bounds += [first.label(f"first_in_reach{number}"), last.label(f"last_in_reach{number}")]
+    reaches = sa.select(entries, *bounds).subquery() if bounds else entries
+    tests = {scope: _in_windows(records, scope, reaches) for scope in scopes}
+    for number, scope in enumerate(simple):
+        tests[scope] = records.c.start_date.between(*reaches.c[f"first_in_reach{number}", f"last_in_reach{number}"])
+        if scope.ends:
+            tests[scope] &= _in_windows(records, Scope(ends=scope.ends, any_period=True), reaches)
+    return reaches, tests
+
+
+def _observed_part(window: Window, entries: sa.FromClause) -> tuple[Value, Value]:
+    """Gives the first and the last day of a window that lie in the entry's observation period."""
     first: Value = entries.c.period_start
     last: Value = entries.c.period_end
-    [window] = scope.starts
     if window.first:
         day = date_of(window.first, entries)
         first = sa.case((day < first, first), else_=day)
     if window.last:
         last = capped(date_of(window.last, entries), last)
-    reaches = sa.select(entries, first.label("first_in_reach"), last.label("last_in_reach")).subquery()
-    others = in_scope(records, replace(scope, starts=(), any_period=True), reaches)
-    return reaches, others & records.c.start_date.between(reaches.c.first_in_reach, reaches.c.last_in_reach)
+    return first, last

@@ -28,6 +28,13 @@ _ABNORMAL_RESULTS = (4155142, 4155143)
 Spans = sa.TableClause | None
 
 
+def split_concept_set(records: Records) -> tuple[Records, str | None]:
+    """Splits off the concept set, if such records can be read for several sets in one pass."""
+    if records.first or records.where is not None or not records.concepts or DOMAINS[records.domain].read_in_place:
+        return records, None
+    return records.model_copy(update={"concepts": None}), records.concepts
+
+
 class _ConceptRecords:
     """Builds a stage with the records of a table that belong to any concept set in use, each tagged with its set."""
 

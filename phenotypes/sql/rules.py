@@ -1,8 +1,9 @@
-"""Evaluates criteria on entries, with one join and one aggregation for each window rather than each criterion."""
+"""Evaluates criteria on entries, with one join and one aggregation for most of them together."""
 
 import functools
 import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -11,12 +12,12 @@ from phenotypes.language.domains import DOMAINS
 from phenotypes.language.logic import Logic, Scope, Tally, leaves, numbered, reduce, witnesses
 from phenotypes.sql.concepts import ConceptSetMembers
 from phenotypes.sql.dirty_data.repeats import once_each, with_identity
-from phenotypes.sql.expressions import NumberWithin, Query, Value, one_if, stacked, whole
-from phenotypes.sql.filters import in_scope, person_columns, person_passes, record_columns, with_reach
+from phenotypes.sql.expressions import NumberWithin, Query, Value, in_ranges, looked_up, one_if, stacked, whole
+from phenotypes.sql.filters import in_scope, of_entry, person_columns, person_passes, record_columns, with_reaches
 from phenotypes.sql.nearby import Near
 from phenotypes.sql.persons import PERIOD, Persons
 from phenotypes.sql.plan import Plan
-from phenotypes.sql.records import RecordReader
+from phenotypes.sql.records import RecordReader, split_concept_set
 
 
 def entry_columns(logics: Iterable[Logic]) -> list[str]:
@@ -28,6 +29,14 @@ def entry_columns(logics: Iterable[Logic]) -> list[str]:
     return columns
 
 
+class _Pass(NamedTuple):
+    """Describes one reading of records. Those that differ only in their concept set are read together."""
+
+    kind: Records
+    by_set: bool
+    once_each: bool
+
+
 class CriteriaCompiler:
     def __init__(
         self, plan: Plan, members: ConceptSetMembers, persons: Persons, named: Mapping[str, Criterion]
@@ -37,7 +46,7 @@ class CriteriaCompiler:
         self._persons = persons
         self._named = named
         self.reader = RecordReader(plan, members, persons)
-        self._evaluated: dict[tuple[Records, tuple[str, ...]], sa.TableClause] = {}
+        self._evaluated: dict[tuple[Records, tuple[str, ...]], sa.FromClause] = {}
 
     def select(
         self, records: Records, names: Sequence[str], near: Near | None = None
@@ -49,7 +58,7 @@ class CriteriaCompiler:
         columns = tuple(dict.fromkeys([*entry_columns([logic]), *(name for name in names if name not in PERIOD)]))
         if (records, columns) not in self._evaluated:
             entries = self._observed(records, columns, witnesses(logic))
-            self._evaluated[records, columns] = self.evaluate(entries, [logic], f"Checking {records.domain} records")
+            [self._evaluated[records, columns]] = self.evaluate(entries, [logic], f"Checking {records.domain} records")
         return sa.select(*(self._evaluated[records, columns].c[name] for name in names))
 
     def select_once_each(self, records: Records, names: Sequence[str]) -> sa.Select[*tuple[object, ...]]:
@@ -73,26 +82,27 @@ class CriteriaCompiler:
 
     def _near(self, entries: sa.FromClause, tallies: Iterable[Tally]) -> sa.Subquery:
         """Keeps the entries that have a record of one of these tallies nearby. This cheaply drops most of very many."""
-        by_scope: dict[Scope, dict[Records, None]] = {}
+        by_scope: dict[Scope, list[Tally]] = {}
         for tally in tallies:
-            by_scope.setdefault(tally.scope, {}).update(dict.fromkeys(tally.records))
+            by_scope.setdefault(tally.scope, []).append(tally)
         found = []
-        for scope, kinds in by_scope.items():
+        for scope, of_scope in by_scope.items():
             # The observation period is not known yet, so the bounds that need it wait for the full check.
             reach = Scope(tuple(window.around_entry() for window in scope.starts), (), scope.same_visit, True)
-            records = stacked([self.select(kind, record_columns(reach)) for kind in kinds]).subquery()
+            records, _ = self._tagged(of_scope, record_columns(reach))
             found.append(sa.select(entries).join_from(entries, records, in_scope(records, reach, entries)))
         return sa.select(stacked(found).subquery()).distinct().subquery()
 
-    def evaluate(self, entries: sa.FromClause, logics: Sequence[Logic], purpose: str) -> sa.TableClause:
-        """Makes a stage of the entries that meet any of the criteria. `holds<i>` is 1 where the i-th one is met."""
+    def evaluate(self, entries: sa.FromClause, logics: Sequence[Logic], purpose: str) -> list[sa.FromClause]:
+        """Selects, for each of the criteria, the entries that meet it. One stage serves them all."""
         names = entries.c.keys()
         found = dict.fromkeys(leaf for logic in logics for leaf in leaves(logic))
         by_join: dict[object, list[Tally]] = {}
         for leaf in found:
             if isinstance(leaf, Tally):
                 # Values that are counted as distinct differ in type, so they cannot share a column.
-                by_join.setdefault((leaf.scope, leaf.distinct and leaf.records, leaf.distinct), []).append(leaf)
+                join = (*record_columns(leaf.scope), leaf.distinct and leaf.records, leaf.distinct)
+                by_join.setdefault(join, []).append(leaf)
         if by_join:
             number = NumberWithin(entries.c.person_id, *(entries.c[name] for name in names if name != "person_id"))
             entries = self._plan.stage("entries", purpose, sa.select(entries, number.label("entry")))
@@ -109,31 +119,64 @@ class CriteriaCompiler:
             person = self._persons.table(*sorted({name for leaf in demographics for name in person_columns(leaf)}))
             rows = rows.outerjoin(person, person.c.person_id == entries.c.person_id)
             values |= {leaf: one_if(person_passes(leaf, entries, person, self._members)) for leaf in demographics}
+        judged = sa.select(*(entries.c[name] for name in names)).select_from(rows)
+        if len(logics) == 1:
+            return [self._plan.stage("judged", purpose, judged.where(_holds(logics[0], values)))]
         verdicts = [one_if(_holds(logic, values)).label(f"holds{index}") for index, logic in enumerate(logics)]
-        evaluated = sa.select(*(entries.c[name] for name in names), *verdicts).select_from(rows).subquery()
-        passed = sa.or_(*(evaluated.c[verdict.name] == whole(1) for verdict in verdicts))
-        return self._plan.stage("judged", purpose, sa.select(evaluated).where(passed))
+        entry = self._plan.stage("judged", purpose, judged.add_columns(*verdicts)).c
+        return [sa.select(*entry[tuple(names)]).where(entry[item.name] == whole(1)).subquery() for item in verdicts]
 
     def _counts(self, entries: sa.FromClause, tallies: list[Tally], by_number: Collection[Tally]) -> Query:
-        """Counts the records of each tally for each entry, as the column `n<i>`. The tallies share one scope.
+        """Counts the records of each tally for each entry, as the column `n<i>`. The tallies read the same columns."""
+        distinct = tallies[0].distinct
+        columns = list(dict.fromkeys([*record_columns(tallies[0].scope), distinct or "person_id"]))
+        records, tags = self._tagged(tallies, columns, by_number)
+        tags_by_scope: dict[Scope, set[int]] = {}
+        for tally in tallies:
+            tags_by_scope.setdefault(tally.scope, set()).update(tags[tally])
+        reaches, in_window = with_reaches(entries, list(tags_by_scope), records)
+        counts = []
+        for number, tally in enumerate(tallies):
+            is_counted = in_ranges(records.c.tag, tags[tally])
+            if len(tags_by_scope) > 1:
+                is_counted &= in_window[tally.scope]
+            counted = sa.case((is_counted, records.c[distinct] if distinct else whole(1)))
+            counts.append(sa.func.count(counted.distinct() if distinct else counted).label(f"n{number}"))
+        on = of_entry(records, tallies[0].scope, reaches) & sa.or_(*in_window.values())
+        keys = reaches.c.person_id, reaches.c.entry
+        return sa.select(*keys, *counts).join_from(reaches, records, on).group_by(*keys)
+
+    def _tagged(
+        self, tallies: list[Tally], columns: Sequence[str], by_number: Collection[Tally] = ()
+    ) -> tuple[sa.Subquery, dict[Tally, set[int]]]:
+        """Selects each record once, with a tag that says which tallies count it. Returns the tags of each tally too.
 
         Repeated loads are removed only for the tallies in `by_number`, since they cannot change the others' verdicts.
         """
-        scope = tallies[0].scope
-        distinct = tallies[0].distinct
-        columns = list(dict.fromkeys([*record_columns(scope), distinct or "person_id"]))
+        passes: dict[_Pass, dict[int, list[Tally]]] = {}
+        set_names: dict[int, str] = {}
+        for tally in tallies:
+            for records in tally.records:
+                kind, concept_set = (records, None) if tally in by_number else split_concept_set(records)
+                set_id = 0
+                if concept_set:
+                    set_id = self._members.id_of(concept_set)
+                    set_names[set_id] = concept_set
+                one_pass = _Pass(kind, concept_set is not None, tally in by_number)
+                passes.setdefault(one_pass, {}).setdefault(set_id, []).append(tally)
+        tag_of: dict[tuple[Tally, ...], int] = {}
         tagged = []
-        for tag, tally in enumerate(tallies):
-            select = self.select_once_each if tally in by_number else self.select
-            tagged += [select(kind, columns).add_columns(whole(tag).label("tag")) for kind in tally.records]
-        records = stacked(tagged).subquery()
-        counts = []
-        for tag in range(len(tallies)):
-            counted = sa.case((records.c.tag == whole(tag), records.c[distinct] if distinct else whole(1)))
-            counts.append(sa.func.count(counted.distinct() if distinct else counted).label(f"n{tag}"))
-        reaches, on = with_reach(entries, scope, records)
-        keys = reaches.c.person_id, reaches.c.entry
-        return sa.select(*keys, *counts).join_from(reaches, records, on).group_by(*keys)
+        for one_pass, counted_by in passes.items():
+            tags = {set_id: tag_of.setdefault(tuple(counting), len(tag_of)) for set_id, counting in counted_by.items()}
+            if one_pass.by_set:
+                sets = [set_names[set_id] for set_id in tags]
+                found = self.reader.select(one_pass.kind, [*columns, "set_id"], sets).subquery()
+                tagged.append(sa.select(*found.c[tuple(columns)], looked_up(found.c.set_id, tags).label("tag")))
+            else:
+                select = self.select_once_each if one_pass.once_each else self.select
+                tagged.append(select(one_pass.kind, columns).add_columns(whole(tags[0]).label("tag")))
+        of_tallies = {tally: {tag for counting, tag in tag_of.items() if tally in counting} for tally in tallies}
+        return stacked(tagged).subquery(), of_tallies
 
 
 def _holds(logic: Logic, values: Mapping[Tally | Demographic, Value]) -> Value:

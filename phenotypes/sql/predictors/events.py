@@ -15,6 +15,7 @@ from phenotypes.sql.dirty_data.repeats import once_each, with_identity
 from phenotypes.sql.expressions import Query, Value, age_on, one_if, stacked, whole
 from phenotypes.sql.filters import in_scope, person_columns, person_passes, record_columns
 from phenotypes.sql.index_rows import IndexRows
+from phenotypes.sql.records import split_concept_set
 from phenotypes.sql.times import add_seconds
 
 UNKNOWN_AGE = -1
@@ -209,13 +210,6 @@ def kind_of(predictor: EventPredictor) -> tuple[Records | str, str | None]:
         return predictor.cohort, None
     assert isinstance(predictor, RecordPredictor)
     return split_concept_set(predictor.records())
-
-
-def split_concept_set(records: Records) -> tuple[Records, str | None]:
-    """Splits off the concept set, if such records can be read for several sets in one pass."""
-    if records.first or records.where is not None or not records.concepts or DOMAINS[records.domain].read_in_place:
-        return records, None
-    return records.model_copy(update={"concepts": None}), records.concepts
 
 
 def family_query(compiler: CohortCompiler, index: IndexRows, family: Family) -> Query:

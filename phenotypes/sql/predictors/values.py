@@ -14,7 +14,7 @@ from phenotypes.language.predictors import ValuePredictor
 from phenotypes.sql.cohorts import CohortCompiler
 from phenotypes.sql.expressions import Query, whole
 from phenotypes.sql.index_rows import IndexRows
-from phenotypes.sql.predictors.events import split_concept_set
+from phenotypes.sql.records import split_concept_set
 from phenotypes.sql.signs import has_signs
 
 _SELECTED = Domain("", "", "record_id", "start_date")  # describes the columns of records once they are selected
