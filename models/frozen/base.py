@@ -19,6 +19,8 @@ MAX_INPUTS = 100_000
 Weight = Annotated[float, Field(strict=True, ge=-MAX_WEIGHT, le=MAX_WEIGHT)]
 Names = Annotated[tuple[Name, ...], Field(max_length=MAX_INPUTS)]
 Read = Callable[[str], FloatArray]  # It returns the column of values that has this name.
+# It returns the rows in which a column is not 0 and its values there, or None if it does not store the column so.
+ReadSparse = Callable[[str], tuple[IntArray, FloatArray] | None]
 # A probe holds some values that a test vector should contain. NaN stands for a missing value.
 Probe = dict[str, float]
 

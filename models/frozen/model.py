@@ -9,7 +9,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from fieldtest_core.arrays import FloatArray
+from fieldtest_core.arrays import FloatArray, IntArray
 from fieldtest_core.digits import significant
 from fieldtest_core.field_types import Name
 from fieldtest_core.files import write_file
@@ -17,7 +17,7 @@ from fieldtest_core.mistakes import MistakeError, Place
 from fieldtest_core.strict_model import Fields
 from fieldtest_core.wording import counted, listed
 from models.frozen import examples
-from models.frozen.base import MAX_INPUTS, Part, Probe, Read, ScoringError, Weight
+from models.frozen.base import MAX_INPUTS, Part, Probe, Read, ReadSparse, ScoringError, Weight
 from models.frozen.derived import IsMissing
 from models.frozen.examples import Example, Patient
 from models.frozen.imputation import Imputation
@@ -195,12 +195,12 @@ class FrozenModel(Baseline):
         needed += [name for member in self.average for name in member.unhandled_missing()]
         return self._inputs().missing_through(needed)
 
-    def risk(self, values: Mapping[str, FloatArray], rows: int) -> FloatArray:
+    def risk(self, values: Mapping[str, FloatArray], rows: int, read_sparse: ReadSparse | None = None) -> FloatArray:
         """Returns each row's risk, or its score if the model gives no probability.
 
-        Raises ScoringError if some row would get NaN.
+        `read_sparse` only saves time. Raises ScoringError if some row would get NaN.
         """
-        return self._output(lambda name: np.asarray(values[name], np.float64), rows).risk()
+        return self._output(lambda name: np.asarray(values[name], np.float64), rows, read_sparse).risk()
 
     def linear_predictor(self, values: Mapping[str, FloatArray], rows: int) -> FloatArray:
         """Returns the log odds of each row's risk, or its score if the model gives no probability."""
@@ -316,9 +316,9 @@ class FrozenModel(Baseline):
             return [f"{result} = {total}, with the risk kept from 0 to 1"]
         return [f"{result} = {total}"]
 
-    def _parts(self) -> dict[str, Part]:
+    def _parts(self, read_sparse: ReadSparse | None = None) -> dict[str, Part]:
         parts: dict[str, Part | None] = {
-            "terms": Terms(self.terms) if self.terms else None,
+            "terms": Terms(self.terms, read_sparse) if self.terms else None,
             "points": Points(self.points) if self.points else None,
             "trees": self.trees,
             "network": self.network,
@@ -332,7 +332,11 @@ class FrozenModel(Baseline):
             reads += [(name, ("average", position, *place)) for name, place in member.predictor_places().items()]
         return Inputs(self.impute, self.derived, reads)
 
-    def _output(self, predictor: Read, rows: int) -> Output:
+    def _output(self, predictor: Read, rows: int, read_sparse: ReadSparse | None = None) -> Output:
+        def as_recorded(name: str) -> tuple[IntArray, FloatArray] | None:
+            is_changed = name in self.impute or name in self.derived
+            return read_sparse(name) if read_sparse and not is_changed else None
+
         read = self._inputs().reader(predictor)
         total = np.full(rows, self.intercept or 0.0)
         if self.average:
@@ -342,7 +346,7 @@ class FrozenModel(Baseline):
             output = linked(total / sum(weights), "identity")
         else:
             with np.errstate(all="ignore"):
-                for part in self._parts().values():
+                for part in self._parts(as_recorded).values():
                     part.add_to(total, read)
                 if self.strata or self.horizons:
                     Strata(self.strata or {"everyone": Stratum()}).complete(total, read, self)

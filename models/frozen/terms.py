@@ -13,7 +13,7 @@ from pydantic import AfterValidator, Field
 from fieldtest_core.arrays import FloatArray
 from fieldtest_core.formulas import parse_formula
 from fieldtest_core.mistakes import MistakeError, Place
-from models.frozen.base import Probe, Read, Weight, formula_probes, formula_values
+from models.frozen.base import Probe, Read, ReadSparse, Weight, formula_probes, formula_values
 
 MAX_TERMS = 100_000
 MAX_FACTORS = 8
@@ -76,9 +76,16 @@ def _require_distinct(terms: dict[str, float]) -> dict[str, float]:
 TermWeights = Annotated[dict[str, Weight], Field(max_length=MAX_TERMS), AfterValidator(_require_distinct)]
 
 
+def _product(term: str, weight: float, read: Read) -> FloatArray:
+    if is_formula(term):
+        return weight * formula_values(term, read)
+    return np.asarray(math.prod(map(read, factors(term)), start=np.float64(weight)))
+
+
 @dataclass(frozen=True)
 class Terms:
     weights: Mapping[str, float]
+    read_sparse: ReadSparse | None = None
 
     def reads(self) -> list[tuple[str, Place]]:
         return [(name, (term,)) for term in self.weights for name in inputs_of(term)]
@@ -87,15 +94,15 @@ class Terms:
         return [name for name, _ in self.reads()]
 
     def products(self, read: Read) -> Iterator[FloatArray]:
-        for term, weight in self.weights.items():
-            if is_formula(term):
-                yield weight * formula_values(term, read)
-            else:
-                yield np.asarray(math.prod(map(read, factors(term)), start=np.float64(weight)))
+        return (_product(term, weight, read) for term, weight in self.weights.items())
 
     def add_to(self, total: FloatArray, read: Read) -> None:
-        for product in self.products(read):
-            total += product
+        for term, weight in self.weights.items():
+            if self.read_sparse and (found := self.read_sparse(term)):
+                rows, values = found
+                total[rows] += weight * values
+            else:
+                total += _product(term, weight, read)
 
     def probes(self) -> Iterator[Probe]:
         return (probe for term in self.formulas() for probe in formula_probes(term))

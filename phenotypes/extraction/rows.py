@@ -145,11 +145,17 @@ class PredictorValues(Mapping[str, FloatArray]):
     def __len__(self) -> int:
         return len(self.columns)
 
-    def sparse(self, name: str) -> tuple[IntArray, FloatArray]:
-        """Returns the positions at which a predictor is not 0, and its values there."""
-        column = self.columns[name]
+    def stored_sparse(self, name: str) -> tuple[IntArray, FloatArray] | None:
+        """Returns what `sparse` does if that needs no whole column, and otherwise None."""
+        column = self.columns.get(name)
         if isinstance(column, SparseColumn) and column.usual == 0 and self._selection.position_in_span is not None:
             return column.among(self._selection)
+        return None
+
+    def sparse(self, name: str) -> tuple[IntArray, FloatArray]:
+        """Returns the positions at which a predictor is not 0, and its values there."""
+        if stored := self.stored_sparse(name):
+            return stored
         values = self[name]
         found = np.flatnonzero(values != 0)
         return found, values[found]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -54,10 +54,14 @@ def _risks(study: Study, analysis: str, rows: Rows) -> tuple[dict[str, FloatArra
         elif isinstance(model, SuppliedModel):
             risks[name] = model.risk(rows.predictors[supplied_by(name)])
         else:
-            risks[name] = _in_chunks(study, name, rows, model.risk)
+            risks[name] = _in_chunks(study, name, rows, partial(_risk, model))
             if _has_run_out_of_digits(model, risks[name]):
                 log_odds[name] = _in_chunks(study, name, rows, model.linear_predictor)
     return risks, log_odds
+
+
+def _risk(model: FrozenModel, values: PredictorValues, rows: int) -> FloatArray:
+    return model.risk(values, rows, values.stored_sparse)
 
 
 def _in_chunks(study: Study, name: str, rows: Rows, scorer: Callable[[PredictorValues, int], FloatArray]) -> FloatArray:

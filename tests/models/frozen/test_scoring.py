@@ -28,3 +28,21 @@ def test_the_made_up_vectors_catch_a_change_in_any_weight(term):
     tested = MODEL.with_examples()
     assert tested.failed_example() is None
     assert tested.model_copy(update={"terms": MODEL.terms | {term: MODEL.terms[term] + 1e-5}}).failed_example()
+
+
+def test_reading_columns_as_sparse_changes_no_digit_of_a_risk():
+    rng = np.random.default_rng(1)
+    columns = {name: rng.poisson(0.3, 500) * rng.normal(size=500) for name in "abcd"}
+    columns["c"][::7] = np.nan
+    terms = {"a": 0.3, "b": -0.7, "a * b": 0.1, "c": 0.2, "shifted": 1.1, "exp(d)": 0.01}
+    model = FrozenModel(intercept=-1.0, terms=terms, impute={"c": 2.0}, derived={"shifted": "d + 1"})
+    asked = []
+
+    def read_sparse(name):
+        if name not in columns:
+            return None
+        asked.append(name)
+        return np.flatnonzero(columns[name]), columns[name][columns[name] != 0]
+
+    np.testing.assert_array_equal(model.risk(columns, 500, read_sparse), model.risk(columns, 500))
+    assert asked == ["a", "b"]
