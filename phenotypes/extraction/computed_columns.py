@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from fieldtest_core.arrays import FloatArray, IntArray
+from fieldtest_core.arrays import FloatArray, IntArray, starts_run
 from phenotypes.databases.base import Columns, Workspace
 from phenotypes.extraction.rows import DenseColumn, SparseColumn
 from phenotypes.extraction.spill import Kept, Spill
@@ -51,7 +51,8 @@ def cell_columns(
         rows = np.concatenate([batch.rows[batch.stretches[number]] for batch in kept])
         events = [batch.events[batch.stretches[number]] for batch in kept if batch.events is not None]
         if not events or predictors[name].take == "presence":
-            yield name, SparseColumn(np.sort(rows), 1)
+            rows.sort()
+            yield name, SparseColumn(rows.compress(starts_run(rows)), 1)  # a cell without a number may come twice
         else:
             order = np.argsort(rows) if len(kept) > 1 else slice(None)
             usual = np.nan if predictors[name].can_be_missing else 0

@@ -11,10 +11,11 @@ import pytest
 from fieldtest_core.errors import DatabaseError
 from fieldtest_core.yaml_files import yaml_text
 from phenotypes.databases.base import Workspace
+from phenotypes.extraction.computed_columns import cell_columns
 from phenotypes.extraction.series import Moments, Selection
 from phenotypes.extraction.series_reading import SeriesReader
 from phenotypes.extraction.spill import Spill, SpilledArray
-from phenotypes.language.predictors import ValuePredictor
+from phenotypes.language.predictors import RecordPredictor, ValuePredictor
 from phenotypes.language.windows import HOUR
 from tests.support.clinic import plain, rows_in
 from tests.support.parties import contents
@@ -107,6 +108,13 @@ def test_a_window_has_its_nearest_record_whether_rows_or_records_are_more(take, 
             expected[at] = held[0 if take == "first" else -1][1]
     for rows in (np.arange(200), np.sort(rng.integers(200, size=150)), rng.permutation(200)):
         np.testing.assert_array_equal(column.at(Selection(rows)), expected[rows])
+
+
+def test_cells_may_come_in_any_order_and_more_than_once():
+    batches = [{"cell": np.array(own)} for own in ([2**32 + 3, 4, 1, 4], [2**32, 1])]
+    presence = RecordPredictor.model_validate(plain("{drug: a, days: [0, 0]}"))
+    columns = dict(cell_columns(batches, {"a": 0, "b": 1}, {"a": presence, "b": presence}, Workspace()))
+    assert {name: own.rows.tolist() for name, own in columns.items()} == {"a": [1, 4], "b": [0, 3]}
 
 
 def test_memory_holds_one_part_of_the_records():
