@@ -45,7 +45,7 @@ class SparkCases:
                             gb[role] = max(gb[role], _peak_gb(process))
         cost = replace(run.result(), cpu=sum(seconds.values()), gb=gb.total())
         on_duckdb = self._inputs.coordinator.site("Bench", folder, enrol=False)
-        on_duckdb.execute(package).ok()
+        timed(BIN / "site-runner", "execute", package, "--out", on_duckdb.out, SITE_RUNNER_HOME=on_duckdb.home)
         assert site.exact() == on_duckdb.exact(), "DuckDB gives other figures"
         return cost, gb
 
