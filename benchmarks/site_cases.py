@@ -122,7 +122,7 @@ class SiteCases(ExitStack):
     def rows(self, factor):
         """C-19 at every visit, also with little memory."""
         package, site = self._inputs.built(_at_every_visit()), self._inputs.hades_site(factor * 1_400)
-        for label, settings in (("", ()), (", capped at 0.8 GB", ("--memory-gb", 0.8))):
+        for label, settings in (("", ()), (", capped at 1 GB", ("--memory-gb", 1))):
             cost = self._run("execute", package, site, *settings)
             self._table.row(f"`execute` c19 at every visit{label}", _rows_of(cost), cost)
 
