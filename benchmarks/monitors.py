@@ -42,6 +42,14 @@ def summarising_study():
     return study
 
 
+def entering_study():
+    """Every reading enters the target, unless the day before had over 1,000 high ones."""
+    study = _study({"age": {"person": "age"}}, {"intercept": -6, "terms": {"age": 0.01}}, {"days": [1, 2]})
+    rule = {"measurement": "heart_rate", "value": {"above": 75}, "days": [-1, -1], "at_most": 1000}
+    study["cohorts"]["stay"] = {"entry": {"measurement": "heart_rate"}, "rules": [rule]}
+    return study
+
+
 def _study(predictors, model, rows):
     concepts = {"stay": STAY, "transfer": TRANSFER, "heart_rate": HEART_RATE}
     return {

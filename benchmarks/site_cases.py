@@ -106,7 +106,11 @@ class SiteCases(ExitStack):
         """A row at every reading, where one patient has all the readings."""
         readings = factor * 800
         site = self._inputs.monitored_site(readings, readings)
-        studies = {"a count": monitors.counting_study(), "summaries and outcomes": monitors.summarising_study()}
+        studies = {
+            "a count": monitors.counting_study(),
+            "summaries and outcomes": monitors.summarising_study(),
+            "a cohort's criterion": monitors.entering_study(),
+        }
         for label, study in studies.items():
             cost = self._run("execute", self._inputs.built(study), site)
             self._table.row(f"`execute`, {label} at every reading of one patient", f"{readings:,} readings", cost)

@@ -112,7 +112,7 @@ class CohortCompiler:
             entries = self._observed_enough(cohort, entries)
         if not first:
             return [(entries, steps) for steps in group]
-        passed = self.criteria.evaluate(entries, first, purpose)
+        passed = self.criteria.evaluate(entries, cohort.entry, first, purpose)
         return [(rows, steps[1:]) for rows, steps in zip(passed, group, strict=True)]
 
     def _observed_enough(self, cohort: Cohort, entries: sa.Subquery) -> sa.Subquery:
@@ -133,7 +133,7 @@ class CohortCompiler:
             if isinstance(step, Limit):
                 entries = _limited(entries, step)
             else:
-                [entries] = self.criteria.evaluate(entries, [step], purpose)
+                [entries] = self.criteria.evaluate(entries, cohort.entry, [step], purpose)
         if cohort.censor:
             entries = self.plan.stage("entries", purpose, sa.select(entries))
         query = self._intervals(cohort, entries)
@@ -196,6 +196,8 @@ class CohortCompiler:
 
     def _first_censoring_dates(self, censor: Sequence[Records], entries: sa.FromClause) -> sa.Subquery:
         records = stacked([self.criteria.select(kind, ["person_id", "start_date"]) for kind in censor]).subquery()
+        # The entries of one day end alike, and there may be very many of them.
+        entries = sa.select(*entries.c["person_id", "start_date", "period_end"]).distinct().subquery()
         entry = entries.c
         record = records.c
         on = (record.person_id == entry.person_id) & record.start_date.between(entry.start_date, entry.period_end)

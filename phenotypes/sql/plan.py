@@ -22,6 +22,7 @@ class Stage:
     purpose: str
     # Shared stages grow as they gain users, so their query is made only once the plan is complete.
     make_query: Callable[[], Query]
+    is_read_once: bool = False  # a back end may then leave its query to the one that reads it
 
     @cached_property
     def query(self) -> Query:

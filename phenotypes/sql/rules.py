@@ -29,6 +29,11 @@ def entry_columns(logics: Iterable[Logic]) -> list[str]:
     return columns
 
 
+def are_charted(kinds: Iterable[Records]) -> bool:
+    """Tells whether a person can have very many of these records on one day, as from a bedside monitor."""
+    return any(DOMAINS[records.domain].charted for records in kinds)
+
+
 class _Pass(NamedTuple):
     """Describes one reading of records. Those that differ only in their concept set are read together."""
 
@@ -58,7 +63,8 @@ class CriteriaCompiler:
         columns = tuple(dict.fromkeys([*entry_columns([logic]), *(name for name in names if name not in PERIOD)]))
         if (records, columns) not in self._evaluated:
             entries = self._observed(records, columns, witnesses(logic))
-            [self._evaluated[records, columns]] = self.evaluate(entries, [logic], f"Checking {records.domain} records")
+            purpose = f"Checking {records.domain} records"
+            [self._evaluated[records, columns]] = self.evaluate(entries, [records], [logic], purpose)
         return sa.select(*(self._evaluated[records, columns].c[name] for name in names))
 
     def select_once_each(self, records: Records, names: Sequence[str]) -> sa.Select[*tuple[object, ...]]:
@@ -93,8 +99,10 @@ class CriteriaCompiler:
             found.append(sa.select(entries).join_from(entries, records, in_scope(records, reach, entries)))
         return sa.select(stacked(found).subquery()).distinct().subquery()
 
-    def evaluate(self, entries: sa.FromClause, logics: Sequence[Logic], purpose: str) -> list[sa.FromClause]:
-        """Selects, for each of the criteria, the entries that meet it. One stage serves them all."""
+    def evaluate(
+        self, entries: sa.FromClause, kinds: Sequence[Records], logics: Sequence[Logic], purpose: str
+    ) -> list[sa.FromClause]:
+        """Selects, for each of the criteria, the entries that meet it. The entries are records of these kinds."""
         names = entries.c.keys()
         found = dict.fromkeys(leaf for logic in logics for leaf in leaves(logic))
         by_join: dict[object, list[Tally]] = {}
@@ -110,7 +118,7 @@ class CriteriaCompiler:
         values: dict[Tally | Demographic, Value] = {}
         by_number = {tally for logic in logics for tally in numbered(logic) if not tally.distinct}
         for tallies in by_join.values():
-            counts = self._counts(entries, tallies, by_number).subquery()
+            counts = self._counts(entries, tallies, by_number, are_charted(kinds)).subquery()
             rows = rows.outerjoin(
                 counts, (counts.c.person_id == entries.c.person_id) & (counts.c.entry == entries.c.entry)
             )
@@ -126,11 +134,18 @@ class CriteriaCompiler:
         entry = self._plan.stage("judged", purpose, judged.add_columns(*verdicts)).c
         return [sa.select(*entry[tuple(names)]).where(entry[item.name] == whole(1)).subquery() for item in verdicts]
 
-    def _counts(self, entries: sa.FromClause, tallies: list[Tally], by_number: Collection[Tally]) -> Query:
-        """Counts the records of each tally for each entry, as the column `n<i>`. The tallies read the same columns."""
+    def _counts(
+        self, entries: sa.FromClause, tallies: list[Tally], by_number: Collection[Tally], by_day: bool
+    ) -> Query:
+        """Counts the records of each tally for each entry, as the column `n<i>`. The tallies read the same columns.
+
+        With `by_day`, the records are first counted for each day, so that an entry is paired with days, not records.
+        """
         distinct = tallies[0].distinct
         columns = list(dict.fromkeys([*record_columns(tallies[0].scope), distinct or "person_id"]))
         records, tags = self._tagged(tallies, columns, by_number)
+        if by_day:
+            records = sa.select(records, sa.func.count().label("alike")).group_by(*records.c).subquery()
         tags_by_scope: dict[Scope, set[int]] = {}
         for tally in tallies:
             tags_by_scope.setdefault(tally.scope, set()).update(tags[tally])
@@ -140,8 +155,14 @@ class CriteriaCompiler:
             is_counted = in_ranges(records.c.tag, tags[tally])
             if len(tags_by_scope) > 1:
                 is_counted &= in_window[tally.scope]
-            counted = sa.case((is_counted, records.c[distinct] if distinct else whole(1)))
-            counts.append(sa.func.count(counted.distinct() if distinct else counted).label(f"n{number}"))
+            count: Value
+            if distinct:
+                count = sa.func.count(sa.case((is_counted, records.c[distinct])).distinct())
+            elif by_day:
+                count = sa.func.sum(sa.case((is_counted, records.c.alike)))
+            else:
+                count = sa.func.count(sa.case((is_counted, whole(1))))
+            counts.append(count.label(f"n{number}"))
         on = of_entry(records, tallies[0].scope, reaches) & sa.or_(*in_window.values())
         keys = reaches.c.person_id, reaches.c.entry
         return sa.select(*keys, *counts).join_from(reaches, records, on).group_by(*keys)

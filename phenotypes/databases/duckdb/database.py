@@ -157,7 +157,8 @@ class DuckDb(Database):
 
     def run(self, stage: Stage) -> None:
         text, parameters = statement(stage.query)
-        self._create("TABLE", stage.name, text, stage.purpose, parameters)
+        kind = "VIEW" if stage.is_read_once and not parameters else "TABLE"  # a view takes no parameters
+        self._create(kind, stage.name, text, stage.purpose, parameters)
 
     def answers(self, queries: Sequence[Query]) -> Iterator[Answer]:
         return (Answer(partial(self._whole, query), self._parts(query)) for query in queries)

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from tests.support.clinic import Clinic
@@ -88,3 +90,32 @@ def test_ids_beyond_a_floats_precision_stay_apart(tmp_path):
     clinic = Clinic(tmp_path).person(one).person(other).person(-one)
     clinic.record("drug", one, 1, 0, 0).record("drug", -one, 1, 0, 0).record("condition", other, 2, 0)
     assert clinic.cohort("{entry: {drug: a}, rules: [none: {condition: b}]}") == [(-one, 0, 0), (one, 0, 0)]
+
+
+@pytest.mark.parametrize("domain", ["measurement", "procedure"])
+def test_criteria_with_several_windows_and_shared_records_are_counted_as_by_hand(tmp_path, domain):
+    rng = random.Random(19)
+    clinic = Clinic(tmp_path).person(1).person(2)
+    records = [(rng.choice([1, 2]), rng.choice([1, 1, 2, 3]), rng.randrange(40)) for _ in range(300)]
+    for person, concept, day in records:
+        clinic.record(domain, person, concept, day)
+
+    def count(person, concepts, first, last):
+        return sum(one == person and concept in concepts and first <= day <= last for one, concept, day in records)
+
+    expected = [
+        (person, day, day)
+        for person, concept, day in records
+        if concept == 1
+        and count(person, [1], day - 1, day) >= 4
+        and count(person, [2], day - 3, day + 3) <= 7
+        and count(person, [2, 3], day + 1, day + 1)
+        and not count(person, [3], day, day)
+    ]
+    rules = f"""[
+        {{{domain}: a, days: [-1, 0], at_least: 4}},
+        {{{domain}: b, days: [-3, 3], at_most: 7}},
+        {{any: [{domain}: b, {domain}: c], days: [1, 1]}},
+        {{{domain}: c, days: [0, 0], exactly: 0}}]"""
+    assert len(expected) > 10
+    assert clinic.cohort(f"{{entry: {{{domain}: a}}, rules: {rules}, exit: start}}") == sorted(expected)

@@ -8,7 +8,7 @@ from fieldtest_core.errors import LackingDataError
 from phenotypes.databases.opening import open_database
 from phenotypes.language.local_data import LocalData
 from phenotypes.sql.plan import Plan, plan_for_site
-from tests.support.clinic import STUDY, Clinic, busy_clinic, day_of
+from tests.support.clinic import STUDY, Clinic, busy_clinic, day_of, plain
 from tests.support.hades import without_eras
 from tests.support.parties import contents
 
@@ -108,3 +108,13 @@ def test_the_check_the_result_and_the_report_say_that_eras_were_derived(coordina
     assert "has no condition_era data, so eras were derived" in (site.out / "review.html").read_text()
     if whole:
         assert "eras were derived" in (coordinator.report(package, result) / "index.html").read_text()
+
+
+def test_a_row_with_several_eras_in_its_window_has_the_predictor_once(tmp_path):
+    clinic = busy_clinic(tmp_path, 3)
+    for person, start in ((1, -300), (1, -200), (1, -100), (3, -100), (2, -500)):
+        clinic.record("condition_era", person, 3, start, start + 5)
+    study = plain(STUDY)
+    study["predictors"]["history"] = {"condition_era": "history", "days": [-365, -1]}
+    rows, values = clinic.rows(study).predictors.stored_sparse("history")
+    assert (rows.tolist(), values.tolist()) == ([0, 2], [1, 1])
