@@ -1,4 +1,4 @@
-"""What a released version stored still opens. The folders hold simulated data, and keys that protect nothing."""
+"""What 0.1.0 stored still opens. The folders hold simulated data, and keys that protect nothing."""
 
 import json
 import shutil
