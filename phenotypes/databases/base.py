@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 Columns = dict[str, NDArray[Any]]
 ROWS_IN_A_PART = 500_000
 USUAL_MEMORY_GB = 2.0
+RUNNER_BYTES = 250_000_000  # Python, its libraries, and one batch of records
 VOCABULARY_TABLES = (
     "concept",
     "concept_ancestor",

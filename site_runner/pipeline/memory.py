@@ -11,10 +11,10 @@ from pathlib import Path
 
 from fieldtest_core.arrays import starts_run
 from fieldtest_core.errors import InputError
+from phenotypes.databases.base import RUNNER_BYTES
 from phenotypes.extraction.rows import DenseColumn, Rows
 from study_packages.study.definition import Study
 
-_RUNNER = 0.25e9  # Python, its libraries, and one batch of records
 _TOO_LITTLE_TO_REFUSE = 0.05e9  # so that a small site can run under a cap that only the runner itself exceeds
 _SHARE_WHILE_FETCHING = 1 / 4 + 3 / 32  # of the cap, for DuckDB and for the records that have not yet spilled
 _SHARE_AFTERWARDS = 1 / 16
@@ -99,7 +99,7 @@ class MemoryCap:
             raise self._too_low(f"{sum(item.rows for item in sizes):,} rows need about {needed:g} GB")
 
     def _fits(self, size: int, share: float) -> bool:
-        return size < _TOO_LITTLE_TO_REFUSE or _RUNNER + size <= self.gigabytes * 1e9 * (1 - share)
+        return size < _TOO_LITTLE_TO_REFUSE or RUNNER_BYTES + size <= self.gigabytes * 1e9 * (1 - share)
 
     def _too_low(self, need: str) -> InputError:
         return InputError(
@@ -129,4 +129,4 @@ def _of_predictors(analyses: Iterable[Rows]) -> int:
 
 def _cap_for(size: int, share: float) -> float:
     """Rounds up to a tenth of a gigabyte."""
-    return math.ceil((_RUNNER + size) / (1 - share) / 1e8) / 10
+    return math.ceil((RUNNER_BYTES + size) / (1 - share) / 1e8) / 10

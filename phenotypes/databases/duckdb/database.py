@@ -16,6 +16,7 @@ import duckdb
 from fieldtest_core.errors import DatabaseError
 from phenotypes.databases.base import (
     ROWS_IN_A_PART,
+    RUNNER_BYTES,
     Access,
     Answer,
     Columns,
@@ -52,6 +53,7 @@ _CONVERTER = DuckDbConverter()
 _Result = TypeVar("_Result")
 _BYTES_PER_THREAD = 500_000_000
 _SHARE_OF_A_CAP = 1 / 4
+_BYTES_FOR_A_SMALL_SITE = 100_000_000  # which may run under a cap that only the runner itself exceeds
 _SECONDS_BETWEEN_LOOKS = 0.1  # on Windows, Ctrl-C does not end a wait
 _CSV_CAUSES = {
     "Expected Number of Columns": "the row does not have as many fields as the header",
@@ -89,12 +91,14 @@ def _memory_limits(connection: duckdb.DuckDBPyConnection, access: Access) -> lis
     """Lists the limits to try, from the lowest up.
 
     By itself DuckDB would take most of a shared machine, although spilling to disk costs it little. Under a cap, it
-    starts with a share, which leaves room for the rows that come back.
+    starts with a share, which leaves room for the rows that come back, and never takes what the runner itself needs.
     """
     query = "SELECT parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
     [(available, threads)] = connection.execute(query).fetchall()
-    usual = max(threads, 2) * _BYTES_PER_THREAD
-    first = int(available * _SHARE_OF_A_CAP) if access.memory_gb else usual
+    first = max(threads, 2) * _BYTES_PER_THREAD
+    if access.memory_gb:
+        first = int(available * _SHARE_OF_A_CAP)
+        available = max(available - RUNNER_BYTES, min(available, _BYTES_FOR_A_SMALL_SITE))
     return sorted({min(available, first * 2**step) for step in range(12)})
 
 
