@@ -42,7 +42,9 @@ class IndexRows:
         if with_times:
             self.key += ("start_time",)
         listed = [sa.select(*moments.c[self.key]) for moments in dict.fromkeys(map(self.moments, populations))]
-        rows = sa.select(stacked(listed).subquery()).distinct().subquery()
+        rows = stacked(listed).subquery()
+        if len(listed) > 1 or not self.has_many_rows_each:  # the moments within stays are already listed once each
+            rows = sa.select(rows).distinct().subquery()
         periods = compiler.persons.periods
         person = compiler.persons.table("year_of_birth") if needs_age else compiler.persons.table()
         needed = age_on(rows.c.start_date, person.c.year_of_birth) if needs_age else person.c.person_id

@@ -68,7 +68,8 @@ class _ConceptRecords:
         self._needed.update(record.needed_columns())
         set_ids = sorted({self._members.id_of(name) for name in concept_sets})
         stage = self._stage
-        stage.is_read_once = self._spans is not None and not self._set_ids
+        # Readings, and records for predictors, can be most of their table. A copy pays only if it is read again.
+        stage.is_read_once = (self._domain.charted or self._spans is not None) and not self._set_ids
         self._set_ids.update(set_ids)
         self._columns.update(name for name in columns if name not in (*PERIOD, "set_id"))
         if PERIOD[0] in columns:
