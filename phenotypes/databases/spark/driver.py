@@ -122,6 +122,10 @@ def _end(gateway: Any, has_executors: bool) -> None:
     from pyspark.sql import SparkSession
 
     driver: subprocess.Popen[bytes] = gateway.proc
+    context = SparkContext._active_spark_context
+    accumulators: Any = context and context._accumulatorServer
+    if accumulators:
+        accumulators.handle_error = lambda *_: None  # It would print a traceback when the driver hangs up.
     try:
         if has_executors:
             # On this signal Spark cancels its jobs and frees its executors, even if it no longer answers calls.
@@ -136,8 +140,8 @@ def _end(gateway: Any, has_executors: bool) -> None:
                 os.killpg(driver.pid, signal.SIGKILL)
         driver.communicate()
         gateway.close()
-        if (context := SparkContext._active_spark_context) and context._accumulatorServer:
-            context._accumulatorServer.shutdown()
+        if accumulators:
+            accumulators.shutdown()
         # pyspark would otherwise hand the dead driver to the next run in this process.
         SparkContext._gateway = SparkContext._jvm = SparkContext._active_spark_context = None
         SparkSession._instantiatedSession = SparkSession._activeSession = None

@@ -1,10 +1,11 @@
 import datetime
+import io
 import os
 import random
 import signal
 import subprocess
 import time
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext, redirect_stderr
 from dataclasses import replace
 from pathlib import Path
 
@@ -145,8 +146,12 @@ class TestOnOneDriver:
     @classmethod
     def session(cls, small, tmp_path_factory):
         access = Access(database="spark:///cdm", threads=2, memory_gb=1)
-        with own_session(sa.make_url(access.database), access, small, tmp_path_factory.mktemp("spark")) as it:
-            yield it
+        with ExitStack() as stack:
+            url = sa.make_url(access.database)
+            yield stack.enter_context(own_session(url, access, small, tmp_path_factory.mktemp("spark")))
+            with redirect_stderr(io.StringIO()) as said_at_the_end:
+                stack.close()
+        assert said_at_the_end.getvalue() == ""
 
     @pytest.fixture
     def spark(self, session, small):
