@@ -142,9 +142,16 @@ def test_the_cases_reach_every_option_that_has_a_limit():
         for name in set(fieldtest.__all__) - {"freeze"}
         if name.islower()
         for key, parameter in inspect.signature(getattr(fieldtest, name)).parameters.items()
-        if parameter.annotation is not bool
+        if parameter.annotation is not bool and key != "spark"  # no command takes a session
     }
     assert options - {(name, key) for name, wrong, _ in CASES for key in wrong} == set()
+
+
+@pytest.mark.parametrize("name", ["check", "execute", "develop", "cohort"])
+def test_what_is_no_spark_session_is_refused(places, name):
+    arguments = {key: value.format(**vars(places)) for key, value in SOUND_ARGUMENTS[name].items()}
+    with pytest.raises(fieldtest.FieldtestError, match="spark must be a SparkSession, and not a str"):
+        getattr(fieldtest, name)(**arguments, spark="local[2]")
 
 
 @pytest.mark.parametrize("wrong", [{"bootstraps": 2.5}, {"bootstraps": True}, {"seed": None}, {"beta": "2"}])

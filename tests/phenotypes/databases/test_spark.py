@@ -51,6 +51,12 @@ CLUSTER = "master=local-cluster[2,1,2048]"  # two executors, each a process of i
 pytestmark = [pytest.mark.usefixtures("quick_java"), pytest.mark.filterwarnings("ignore:::pyspark")]
 
 
+def pytest_generate_tests(metafunc):
+    if "small" in metafunc.fixturenames:
+        sizes = {"large": False, "small": True} if metafunc.config.getoption("--whole") else {"large": False}
+        metafunc.parametrize("small", sizes.values(), ids=sizes, scope="class")
+
+
 def settings(url, **caps):
     return settings_for(sa.make_url(url), Access(database=url, **caps))
 
@@ -135,13 +141,6 @@ def test_an_interrupt_ends_spark_and_removes_its_files(coordinator, tmp_path):
 
 @needs_spark
 class TestOnOneDriver:
-    @pytest.fixture(scope="class", params=["large", "small"])
-    @classmethod
-    def small(cls, request, whole):
-        if request.param == "small" and not whole:
-            pytest.skip("needs --whole")
-        return request.param == "small"
-
     @pytest.fixture(scope="class")
     @classmethod
     def session(cls, small, tmp_path_factory):
