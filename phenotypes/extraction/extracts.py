@@ -17,9 +17,10 @@ from phenotypes.databases.distributed import DistributedDatabase
 from phenotypes.extraction.computed_columns import cell_columns, person_column
 from phenotypes.extraction.dirty_rows import dirty_data_notes, dirty_rows_query, persons_without_births
 from phenotypes.extraction.distributed_windows import DistributedWindows
-from phenotypes.extraction.endings import FollowedEntries
-from phenotypes.extraction.observation_ends import ObservationEnds
-from phenotypes.extraction.population_rows import FollowUp, population_rows
+from phenotypes.extraction.follow_up.endings import FollowedEntries
+from phenotypes.extraction.follow_up.observation_ends import ObservationEnds
+from phenotypes.extraction.follow_up.outcomes import CohortEntries, Outcomes
+from phenotypes.extraction.population_rows import Follower, population_rows
 from phenotypes.extraction.range_counts import RangeCounts
 from phenotypes.extraction.range_summaries import summarised_cells
 from phenotypes.extraction.rows import Column, Rows, SparseColumn
@@ -47,7 +48,7 @@ from phenotypes.sql.expressions import Query
 from phenotypes.sql.follow_up import PersonsUntilDeath, last_dates_query
 from phenotypes.sql.index_rows import IndexRows
 from phenotypes.sql.plan import Plan, plan_for_site
-from phenotypes.sql.populations import Events, population_query
+from phenotypes.sql.populations import entry_moments_query, population_query
 from phenotypes.sql.predictors.care_sites import care_site_query
 from phenotypes.sql.predictors.events import event_queries, family_query, person_query
 from phenotypes.sql.predictors.ranges import is_counted_by_ranges, range_queries
@@ -132,9 +133,11 @@ class Extraction:
         if care_sites := {name: item for name, item in predictors.items() if isinstance(item, CareSitePredictor)}:
             self._events.append(care_site_query(compiler, index, care_sites))
         self._values = list(value_queries(compiler, index, self._value_predictors))
-        self._populations = {
-            item: population_query(item, self._events_of(item), index) for item in map(_per_row, populations)
+        self._populations = {item: self._population_query(item) for item in map(_per_row, populations)}
+        self._ending_cohorts = {
+            (item, name): self._ending_cohort(item, name) for item in self._populations for name in item.cohorts[1:]
         }
+        self._entry_moments = {table.name: entry_moments_query(table) for table in self._ending_cohorts.values()}
         self._families = {name: family_query(compiler, index, item) for name, item in families.items()}
         self._asked = populations
         self._vocabulary = VocabularyQueries(compiler, definitions.concept_sets)
@@ -149,20 +152,17 @@ class Extraction:
         has_deaths = any(records.domain == "death" for records in self._definitions.cohorts[cohort].entry)
         return population.allows_for_censoring and has_deaths and cohort != population.target
 
-    def _events_of(self, population: Population) -> Events:
-        def entries(cohort: str) -> sa.TableClause:
-            compiler = self._compiler_until_death if self._counts_late_deaths(population, cohort) else self.compiler
-            return compiler.cohort(cohort, population.is_timed)
+    def _ending_cohort(self, population: Population, cohort: str) -> sa.TableClause:
+        """Compiles a population's outcome, or the cohort that competes with it."""
+        compiler = self._compiler_until_death if self._counts_late_deaths(population, cohort) else self.compiler
+        return compiler.cohort(cohort, population.is_timed)
 
+    def _population_query(self, population: Population) -> Query:
         if not population.allows_for_censoring:
-            return Events(entries(population.outcome))
+            return population_query(population, self._index, deaths=None, exit_is_its_own=True)
         exit = self._definitions.cohorts[population.target].exit
-        return Events(
-            entries(population.outcome),
-            self._until_death.deaths,
-            entries(population.competing_cohort) if population.competing_cohort else None,
-            exit_is_its_own=exit is None or exit == Day(0, "end"),
-        )
+        exit_is_its_own = exit is None or exit == Day(0, "end")
+        return population_query(population, self._index, self._until_death.deaths, exit_is_its_own)
 
     @property
     def queries(self) -> list[Query]:
@@ -173,7 +173,7 @@ class Extraction:
         of_records = [*self._ranges, *self._values] if with_records else []
         of_predictors = [query for item in self._summaries for query in (item.of_cells, *item.of_ranges)]
         of_predictors += [query for query, _ in (*self._events, *of_records)]
-        of_populations = [*self._last_dates, *self._populations.values()]
+        of_populations = [*self._last_dates, *self._entry_moments.values(), *self._populations.values()]
         return [self._persons, *of_predictors, *of_populations, *self._families.values(), *self._dirty_rows]
 
     def run(
@@ -205,13 +205,20 @@ class Extraction:
             columns = {name: own.kept_in(spill) if isinstance(own, SparseColumn) else own for name, own in found}
             columns = with_scores(columns, self._predictors, len(moments.time))
             ends = ObservationEnds.of(next(fetched).whole(), self._local) if self._last_dates else None
+            is_long = len(moments.time) > ROWS_IN_A_PART
+            entries = {
+                name: CohortEntries(_batches(next(fetched), query, is_long), moments)
+                for name, query in self._entry_moments.items()
+            }
+            traits = {trait: index[trait] for trait in self._traits}
             rows = {}
             for population, query in self._populations.items():
                 progress(next(done), total, f"Following {population.target} for {population.outcome}")
-                traits = {trait: index[trait] for trait in self._traits}
-                batches = _batches(next(fetched), query, is_long=len(moments.time) > ROWS_IN_A_PART)
+                ending = (entries[self._ending_cohorts[population, name].name] for name in population.cohorts[1:])
+                outcomes = Outcomes(population, moments, *ending)
+                batches = _batches(next(fetched), query, is_long)
                 follow_up = self._follow_up(population, moments, ends)
-                rows[population] = population_rows(population, batches, moments, columns, traits, follow_up)
+                rows[population] = population_rows(population, batches, moments, columns, traits, outcomes, follow_up)
             candidates = {name: next(fetched).whole() for name in self._families}
             dirty_rows = next(fetched).whole() if self._dirty_rows else {}
             answers = [answer.whole() for answer in fetched]
@@ -234,7 +241,7 @@ class Extraction:
             persons_without_births(dirty_rows),
         )
 
-    def _follow_up(self, population: Population, moments: Moments, ends: ObservationEnds | None) -> FollowUp | None:
+    def _follow_up(self, population: Population, moments: Moments, ends: ObservationEnds | None) -> Follower | None:
         if ends is None or not population.allows_for_censoring:
             return None
         is_of_death = all(records.domain == "death" for records in self._definitions.cohorts[population.outcome].entry)

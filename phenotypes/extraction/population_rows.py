@@ -1,7 +1,7 @@
 """Turns the answer to a population's query into its rows, a batch at a time."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, get_args
 
@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from fieldtest_core.arrays import BoolArray, GrowingArray, chunks
 from fieldtest_core.formulas import parse_formula
 from phenotypes.databases.base import Columns
-from phenotypes.extraction.endings import Endings, FollowedEntries, Reading
+from phenotypes.extraction.follow_up.endings import Endings, FollowedEntries, Reading
+from phenotypes.extraction.follow_up.outcomes import Outcomes
 from phenotypes.extraction.rows import Column, Entries, PredictorValues, Rows
 from phenotypes.extraction.series import Moments
-from phenotypes.language.populations import Population
+from phenotypes.language.populations import Population, Step
 from phenotypes.language.windows import DAY
-from phenotypes.sql.populations import steps_in_sql
 
-FollowUp = Callable[[Columns], FollowedEntries]
+Follower = Callable[[Columns], FollowedEntries]
 
 
 def population_rows(
@@ -27,7 +27,8 @@ def population_rows(
     moments: Moments,
     columns: Mapping[str, Column],
     traits: Columns,
-    follow_up: FollowUp | None,
+    outcomes: Outcomes,
+    follow_up: Follower | None,
 ) -> Rows:
     """`batches` has at least one member, which may be empty. `follow_up` is None if censoring is ignored."""
     growing = partial(GrowingArray, len(moments.time))
@@ -36,7 +37,7 @@ def population_rows(
     reading = None
     for batch in batches:
         for chunk in chunks(len(batch["row_id"]) or 1):
-            own = {name: values[chunk] for name, values in batch.items()}
+            own = outcomes.added_to({name: values[chunk] for name, values in batch.items()})
             if follow_up:
                 followed = follow_up(own)
                 reading = followed.reading
@@ -44,7 +45,8 @@ def population_rows(
                 for each, ended in of_chunk.items():
                     for name, values in vars(ended).items():
                         endings[each][name].add(values)
-                own = _as_followed(population, own, followed, of_chunk[reading])
+                own = _as_followed(own, followed, of_chunk[reading])
+            own["steps_passed"] = _with_outcome_steps(population, own)
             for name, values in _compact(own).items():
                 pieces[name].add(values)
     found = {name: pieces.pop(name).joined() for name in list(pieces)}
@@ -90,31 +92,44 @@ def _kept_endings(endings: dict[Reading, dict[str, GrowingArray]], kept: BoolArr
     return found
 
 
-def _as_followed(population: Population, found: Columns, followed: FollowedEntries, endings: Endings) -> Columns:
-    """Ends the planned time at risk as the site's follow-up does, and applies the attrition step that rests on it."""
-    last_at_risk = followed.last_at_risk(followed.reading)
-    passed = found["steps_passed"]
-    if "follow_up" in population.steps():
-        needed = population.days_of_follow_up_needed * (DAY if population.is_timed else 1)
-        long_enough = last_at_risk - found["first_at_risk"] >= needed
-        if population.keep_cases:
-            long_enough |= endings.outcome
-        passed = passed + ((passed == len(steps_in_sql(population))) & long_enough)
+def _as_followed(found: Columns, followed: FollowedEntries, endings: Endings) -> Columns:
+    """Ends the planned time at risk as the site's follow-up does."""
     return found | {
-        "steps_passed": passed,
-        "last_at_risk": last_at_risk,
+        "last_at_risk": followed.last_at_risk(followed.reading),
         "outcome": endings.outcome,
         "outcome_offset": np.where(endings.outcome, found["outcome_offset"], 0),
         "cut_short": endings.censored,
     }
 
 
+def _with_outcome_steps(population: Population, found: Columns) -> NDArray[np.int8]:
+    """Counts the attrition steps that each row passes, now with those that rest on its outcomes and follow-up."""
+    passed = found["steps_passed"].astype(np.int8)
+    for step, is_kept in _outcome_rules(population, found):
+        passed += (passed == population.steps().index(step)) & is_kept
+    return passed
+
+
+def _outcome_rules(population: Population, found: Columns) -> Iterator[tuple[Step, BoolArray]]:
+    day = DAY if population.is_timed else 1
+    if population.prior_outcome_lookback is not None:
+        yield "prior_outcome", found["prior_offset"] <= -population.prior_outcome_lookback * day
+    if population.stop_at_outcome:
+        yield "before_outcome", found["prior_offset"] < found["entry_offset"]
+    if population.min_follow_up is not None:
+        long_enough = found["last_at_risk"] - found["first_at_risk"] >= population.days_of_follow_up_needed * day
+        if population.keep_cases:
+            long_enough |= found["outcome"]
+        yield "follow_up", long_enough
+
+
 def _compact(found: Columns) -> Columns:
     """Copies what the rows keep of a batch, in no more bits than it needs."""
     return {
         "row_id": found["row_id"].astype(np.int32),
-        "steps_passed": found["steps_passed"].astype(np.int8),
-        **{name: found[name] == 1 for name in ("outcome", "cut_short")},
+        "steps_passed": found["steps_passed"],
+        "outcome": found["outcome"],
+        "cut_short": found["cut_short"].astype(bool),
         **{name: _narrowed(found[name]) for name in ("outcome_offset", "first_at_risk", "last_at_risk")},
     }
 

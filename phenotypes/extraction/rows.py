@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fieldtest_core.arrays import BoolArray, FloatArray, IndexArray, IntArray, taken
 from fieldtest_core.formulas import Formula
-from phenotypes.extraction.endings import Endings, Reading
+from phenotypes.extraction.follow_up.endings import Endings, Reading
 from phenotypes.extraction.series import Discard, KeyFinder, Selection, ValueColumn
 from phenotypes.extraction.spill import Kept, Spill
 from phenotypes.language.populations import Population

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from fieldtest_core.arrays import BoolArray, HashArray, IndexArray, IntArray, chunks, starts_run, taken
-from phenotypes.extraction.endings import Endings
+from phenotypes.extraction.follow_up.endings import Endings
 from phenotypes.extraction.rows import Rows
 from site_runner.disclosure.policy import Policy
 from site_runner.disclosure.secret import key_of

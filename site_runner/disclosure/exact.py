@@ -10,7 +10,7 @@ import numpy as np
 from fieldtest_core.arrays import BoolArray, FloatArray, IndexArray, IntArray
 from models.metrics.follow_up import CENSORED, COMPETING, EVENT_FREE, OUTCOME, FollowUp
 from models.metrics.samples import Sample
-from phenotypes.extraction.endings import Endings
+from phenotypes.extraction.follow_up.endings import Endings
 from phenotypes.extraction.rows import Rows
 from study_packages.result.definition import Supplied
 from study_packages.study.adoption import Members

@@ -5,7 +5,7 @@ import numpy as np
 from models.metrics.censoring import Censoring
 from models.metrics.follow_up import LifeTable
 from models.metrics.samples import Sample
-from phenotypes.extraction.endings import Endings
+from phenotypes.extraction.follow_up.endings import Endings
 from phenotypes.extraction.rows import Rows
 from site_runner.disclosure.counts import NoisyRows, estimated_cases, merged
 from site_runner.disclosure.exact import follow_up_of

@@ -6,7 +6,7 @@ import numpy as np
 
 from fieldtest_core.wording import counted
 from phenotypes.checks.remarks import Remark
-from phenotypes.extraction.observation_ends import ObservationEnds
+from phenotypes.extraction.follow_up.observation_ends import ObservationEnds
 from phenotypes.extraction.rows import Rows
 from study_packages.result.english import READINGS
 

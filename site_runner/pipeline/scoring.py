@@ -11,7 +11,7 @@ from fieldtest_core.errors import DatabaseError, InputError
 from models.frozen.base import ScoringError
 from models.frozen.model import FrozenModel
 from models.metrics.samples import Sample
-from phenotypes.extraction.endings import Endings
+from phenotypes.extraction.follow_up.endings import Endings
 from phenotypes.extraction.rows import Entries, PredictorValues, Rows
 from phenotypes.language.windows import DAY
 from site_runner.disclosure.exact import IN_EVERY_LEVEL, Grouping, Scored, follow_up_of

@@ -7,7 +7,7 @@ import numpy as np
 
 from fieldtest_core.arrays import BoolArray, FloatArray, IntArray
 from fieldtest_core.errors import InputError
-from phenotypes.extraction.endings import Endings
+from phenotypes.extraction.follow_up.endings import Endings
 from phenotypes.language.windows import MAX_DAYS
 from site_runner.local.prediction_tables import Predictions
 from study_packages.study.table_layouts import TableLayout

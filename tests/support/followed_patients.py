@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from models.metrics.follow_up import FollowUp
-from phenotypes.extraction.endings import Endings
+from phenotypes.extraction.follow_up.endings import Endings
 
 HORIZON = 1826
 

@@ -5,7 +5,7 @@ The reader knows how many rows are censored, and the range of the other counts.
 
 import numpy as np
 
-from phenotypes.extraction.endings import Endings
+from phenotypes.extraction.follow_up.endings import Endings
 from tests.support.auditor.reader import Success, belief_of, noise_variance, normal
 from tests.support.auditor.regression import learned_beliefs, numbers_of
 from tests.support.auditor.sites import RISK, released, study_of

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from fieldtest_core.arrays import BoolArray, FloatArray, IndexArray, IntArray
 from phenotypes.databases.base import Columns
-from phenotypes.extraction.observation_ends import ObservationEnds
+from phenotypes.extraction.follow_up.observation_ends import ObservationEnds
 from phenotypes.language.local_data import ObservationEnd
 from phenotypes.language.populations import DAYS_FOR_A_LATE_DEATH, Population
 from phenotypes.language.windows import DAY
@@ -76,7 +76,7 @@ class FollowedEntries:
     def endings(self, reading: Reading) -> Endings:
         found, population = self._found, self._population
         last = self.last_at_risk(reading)
-        outcome_at = np.where(found["outcome"] == 1, found["outcome_offset"], _AFTER_ALL)
+        outcome_at = np.where(found["outcome"], found["outcome_offset"], _AFTER_ALL)
         competing_at = found.get("competing_offset", np.array(NEVER))
         competing_at = np.where(competing_at == NEVER, _AFTER_ALL, competing_at)
         # An outcome that is dated after death still counts, since one of the two dates must be a little off.

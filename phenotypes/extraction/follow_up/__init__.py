@@ -1,0 +1,1 @@
+"""Works out what happened to each row after its index, and how long it was followed."""
