@@ -16,7 +16,7 @@ from phenotypes.sql.concepts import ConceptSetMembers
 from phenotypes.sql.dirty_data.repeats import each_stay_once, once_each, with_identity
 from phenotypes.sql.expressions import Query, Value, add_days, capped, date_value, stacked, whole
 from phenotypes.sql.filters import date_of
-from phenotypes.sql.intervals import merged
+from phenotypes.sql.intervals import merged, merged_where_few
 from phenotypes.sql.persons import PERIOD, Persons
 from phenotypes.sql.plan import Plan
 from phenotypes.sql.rules import CriteriaCompiler, entry_columns
@@ -138,7 +138,10 @@ class CohortCompiler:
             entries = self.plan.stage("entries", purpose, sa.select(entries))
         query = self._intervals(cohort, entries)
         if cohort.merge is not None and not _keeps_one_per_person(cohort.rules):
-            query = merged(query.subquery(), cohort.merge)
+            if cohort.rules:  # which usually leave a person few entries
+                query = merged_where_few(query.cte("intervals"), cohort.merge)
+            else:
+                query = merged(query.subquery(), cohort.merge)
         if cohort.clip:
             rows = query.subquery()
             start: Value = rows.c.start_date
@@ -224,6 +227,11 @@ def _shows_repeats(cohort: Cohort) -> bool:
 
 def _limited(entries: sa.FromClause, limit: Limit) -> sa.FromClause:
     """Keeps the first or last entry of each person, or of each visit."""
+    if set(entries.c.keys()) == {"person_id", "start_date", *PERIOD}:
+        # A person's periods do not overlap, so the first entry lies in the first of those that have one.
+        outermost = sa.func.min if limit.keep == "first" else sa.func.max
+        dates = (outermost(entries.c[name]).label(name) for name in ("start_date", *PERIOD))
+        return sa.select(entries.c.person_id, *dates).group_by(entries.c.person_id).subquery()
     start = entries.c["start_time" if _time_columns(entries) else "start_date"]
     keys = ("person_id", "visit_id") if limit.per == "visit" else ("person_id",)
     # Every other column breaks ties, the record id first, so that each run and database keeps the same entry.

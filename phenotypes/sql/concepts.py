@@ -39,6 +39,10 @@ class ConceptSetMembers:
     def of_sets(self, ids: Iterable[int]) -> sa.Subquery:
         return sa.select(self.table).where(among(self.table.c.set_id, ids)).subquery()
 
+    def names_only(self, name: str, concepts: Collection[int]) -> bool:
+        """Says whether a set is written with none but these concepts."""
+        return all(seed.concept in concepts for seed in self._concept_sets[name].seeds() if not seed.excluded)
+
     def follow_values(self, ids: Collection[int]) -> bool:
         """Says whether one of these sets has a code, which may map to a value as well as to a concept."""
         return any(seed.with_value for _, seed in self._seeds(ids))

@@ -64,18 +64,25 @@ def person_columns(demographic: Demographic) -> list[str]:
     return [column for column in columns if column]
 
 
-def person_passes(
-    demographic: Demographic, entry: sa.FromClause, person: sa.FromClause, members: ConceptSetMembers
-) -> Value:
+def with_person(entries: sa.FromClause, person: sa.FromClause) -> sa.Subquery:
+    """Adds the columns of each entry's person, and their age if the year of birth is among those.
+
+    `listed_person` is null for a person whom the site does not list.
+    """
+    added = [person.c.person_id.label("listed_person"), *(own for own in person.c if own.name != "person_id")]
+    if "year_of_birth" in person.c:
+        added.append(age_on(entries.c.start_date, person.c.year_of_birth).label("age"))
+    on = person.c.person_id == entries.c.person_id
+    return sa.select(entries, *added).outerjoin_from(entries, person, on).subquery()
+
+
+def person_passes(demographic: Demographic, entry: sa.FromClause, members: ConceptSetMembers) -> Value:
+    """Tests an entry that has been through `with_person`."""
     conditions = []
     for name, test in demographic.filters:
-        column = DEMOGRAPHICS[name].column
-        if name == "age":
-            value = age_on(entry.c.start_date, person.c.year_of_birth)
-        else:
-            value = person.c[column] if column else entry.c[name]
-        conditions.append(passes(value, test, members))
-    return sa.and_(person.c.person_id.is_not(None), *conditions)
+        column = "age" if name == "age" else DEMOGRAPHICS[name].column or name
+        conditions.append(passes(entry.c[column], test, members))
+    return sa.and_(entry.c.listed_person.is_not(None), *conditions)
 
 
 def date_of(day: Day, entry: sa.FromClause) -> Value:

@@ -1,10 +1,10 @@
 """Merges a person's date intervals, for cohort eras, drug eras and overlapping observation periods."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
-from phenotypes.sql.expressions import Query, add_days, whole
+from phenotypes.sql.expressions import Query, Value, add_days, one_if, stacked, whole
 from phenotypes.sql.times import TIMES
 
 
@@ -17,15 +17,30 @@ def merged(intervals: sa.FromClause, gap: int, within: Sequence[str] = (), summe
     start, end = intervals.c["start_date", "end_date"]
     latest_end = sa.func.max(end).over(partition_by=list(intervals.c[keys]), order_by=[start, end], rows=(None, -1))
     opens = sa.case((add_days(latest_end, gap) >= start, whole(0)), else_=whole(1))
-    dates = ("start_date", "end_date", *(name for name in TIMES if name in intervals.c))
-    marked = sa.select(*intervals.c[(*keys, *dates, *summed)], opens.label("opens")).subquery()
+    marked = sa.select(*intervals.c[(*keys, *_bounds(intervals), *summed)], opens.label("opens")).subquery()
     era = sa.func.sum(marked.c.opens).over(
         partition_by=list(marked.c[keys]), order_by=[marked.c.start_date, marked.c.opens.desc()], rows=(None, 0)
     )
     eras = sa.select(marked, era.label("era")).subquery()
-    bounds = []
-    for name in dates:
-        outermost = sa.func.min if name.startswith("start") else sa.func.max
-        bounds.append(outermost(eras.c[name]).label(name))
     totals = (sa.cast(sa.func.sum(eras.c[name]), sa.BigInteger).label(name) for name in summed)
-    return sa.select(*eras.c[keys], *bounds, *totals).group_by(*eras.c[keys], eras.c.era)
+    return sa.select(*eras.c[keys], *_outermost(eras), *totals).group_by(*eras.c[keys], eras.c.era)
+
+
+def merged_where_few(rows: sa.FromClause, gap: int) -> Query:
+    """Does what `merged` does, more quickly if most persons are left with one interval. Only the others are sorted."""
+    person = rows.c.person_id
+    is_one = one_if(sa.func.max(rows.c.start_date) <= add_days(sa.func.min(rows.c.end_date), gap))
+    span = sa.select(person, *_outermost(rows), is_one.label("is_one")).group_by(person).cte("spans").c
+    single = sa.select(*(column for column in span if column.name != "is_one")).where(span.is_one == whole(1))
+    several = sa.select(rows).where(person.in_(sa.select(span.person_id).where(span.is_one == whole(0))))
+    return stacked([single, merged(several.subquery(), gap)])
+
+
+def _bounds(intervals: sa.FromClause) -> list[str]:
+    return ["start_date", "end_date", *(name for name in TIMES if name in intervals.c)]
+
+
+def _outermost(intervals: sa.FromClause) -> Iterator[Value]:
+    for name in _bounds(intervals):
+        outermost = sa.func.min if name.startswith("start") else sa.func.max
+        yield outermost(intervals.c[name]).label(name)

@@ -5,8 +5,8 @@ from functools import cached_property
 import sqlalchemy as sa
 
 from phenotypes.sql.dirty_data.placeholders import FIRST_REAL_YEAR, LAST_REAL_YEAR, NO_END, stated_end
-from phenotypes.sql.expressions import Query, Value, date_value, stacked, whole, within
-from phenotypes.sql.intervals import merged
+from phenotypes.sql.expressions import Query, Value, date_value, whole, within
+from phenotypes.sql.intervals import merged_where_few
 from phenotypes.sql.plan import Plan, Stage
 from phenotypes.sql.times import day_of
 
@@ -75,15 +75,7 @@ class Persons:
         start, stored_end = (table.c[name] for name in names)
         end = period_end(start, stored_end)
         periods = sa.select(table.c.person_id, start.label("start_date"), end.label("end_date")).where(start <= end)
-        # Most persons have one period, and grouping finds them at less cost than the sort that merging needs.
-        first = sa.func.min(start).label("start_date")
-        last = sa.func.max(end).label("end_date")
-        spans = periods.with_only_columns(table.c.person_id, first, last, sa.func.count().label("periods"))
-        span = spans.group_by(table.c.person_id).cte("spans").c
-        several = periods.where(table.c.person_id.in_(sa.select(span.person_id).where(span.periods > whole(1))))
-        single = sa.select(span.person_id, span.start_date, span.end_date).where(span.periods == whole(1))
-        query = stacked([single, merged(several.subquery(), gap=0)])
-        return self._plan.stage("periods", "Reading observation_period", query)
+        return self._plan.stage("periods", "Reading observation_period", merged_where_few(periods.subquery(), gap=0))
 
     def observed(self, records: sa.FromClause) -> sa.Subquery:
         """Selects the records that start in an observation period, each with that period."""

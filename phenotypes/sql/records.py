@@ -11,7 +11,7 @@ from phenotypes.language.domains import DOMAINS, PERSON, Domain, Link
 from phenotypes.language.filters import Filter
 from phenotypes.language.windows import DAY, HOUR
 from phenotypes.sql.concepts import ConceptSetMembers
-from phenotypes.sql.dirty_data.open_stays import VISIT_ID, OpenStays, stay_end
+from phenotypes.sql.dirty_data.open_stays import INPATIENT, VISIT_ID, OpenStays, stay_end
 from phenotypes.sql.dirty_data.placeholders import is_real_start, stated_end
 from phenotypes.sql.early_periods import EarlyPeriods
 from phenotypes.sql.expressions import Query, Value, add_days, age_on, among, date_value, days_between, in_ranges, whole
@@ -68,8 +68,9 @@ class _ConceptRecords:
         self._needed.update(record.needed_columns())
         set_ids = sorted({self._members.id_of(name) for name in concept_sets})
         stage = self._stage
-        # Readings, and records for predictors, can be most of their table. A copy pays only if it is read again.
-        stage.is_read_once = (self._domain.charted or self._spans is not None) and not self._set_ids
+        # Readings, visits and records for predictors can be most of their table. A copy pays only if it is read again.
+        can_be_most = self._domain.charted or self._domain.read_in_place or self._spans is not None
+        stage.is_read_once = can_be_most and not self._set_ids
         self._set_ids.update(set_ids)
         self._columns.update(name for name in columns if name not in (*PERIOD, "set_id"))
         if PERIOD[0] in columns:
@@ -375,7 +376,9 @@ class RecordReader:
             rank = sa.func.row_number().over(partition_by=record["person_id"], order_by=order)
         wanted = [(sets[0] if sets else records.concepts, domain.concept), (records.source, domain.source)]
         tests = [(name, column) for name, column in wanted if name and column]
-        staged_by = tests.pop(0) if tests and not domain.read_in_place else None
+        # Few visits are admissions, so these are worth a copy, which all their uses share.
+        is_staged = tests and (not domain.read_in_place or self._members.names_only(tests[0][0], INPATIENT))
+        staged_by = tests.pop(0) if is_staged else None
         conditions = [self._members.contains(name, record.column(column)) for name, column in tests]
         if domain.only_rows:
             conditions.append(record.column(domain.only_rows[0]) == domain.only_rows[1])

@@ -13,7 +13,15 @@ from phenotypes.language.logic import Logic, Scope, Tally, leaves, numbered, red
 from phenotypes.sql.concepts import ConceptSetMembers
 from phenotypes.sql.dirty_data.repeats import once_each, with_identity
 from phenotypes.sql.expressions import NumberWithin, Query, Value, in_ranges, looked_up, one_if, stacked, whole
-from phenotypes.sql.filters import in_scope, of_entry, person_columns, person_passes, record_columns, with_reaches
+from phenotypes.sql.filters import (
+    in_scope,
+    of_entry,
+    person_columns,
+    person_passes,
+    record_columns,
+    with_person,
+    with_reaches,
+)
 from phenotypes.sql.nearby import Near
 from phenotypes.sql.persons import PERIOD, Persons
 from phenotypes.sql.plan import Plan
@@ -116,18 +124,17 @@ class CriteriaCompiler:
             entries = self._plan.stage("entries", purpose, sa.select(entries, number.label("entry")))
         rows = entries
         values: dict[Tally | Demographic, Value] = {}
+        if demographics := [leaf for leaf in found if isinstance(leaf, Demographic)]:
+            person = self._persons.table(*sorted({name for leaf in demographics for name in person_columns(leaf)}))
+            rows = with_person(entries, person)
+            values |= {leaf: one_if(person_passes(leaf, rows, self._members)) for leaf in demographics}
+        row = rows.c
         by_number = {tally for logic in logics for tally in numbered(logic) if not tally.distinct}
         for tallies in by_join.values():
             counts = self._counts(entries, tallies, by_number, are_charted(kinds)).subquery()
-            rows = rows.outerjoin(
-                counts, (counts.c.person_id == entries.c.person_id) & (counts.c.entry == entries.c.entry)
-            )
+            rows = rows.outerjoin(counts, (counts.c.person_id == row.person_id) & (counts.c.entry == row.entry))
             values |= {tally: sa.func.coalesce(counts.c[f"n{tag}"], whole(0)) for tag, tally in enumerate(tallies)}
-        if demographics := [leaf for leaf in found if isinstance(leaf, Demographic)]:
-            person = self._persons.table(*sorted({name for leaf in demographics for name in person_columns(leaf)}))
-            rows = rows.outerjoin(person, person.c.person_id == entries.c.person_id)
-            values |= {leaf: one_if(person_passes(leaf, entries, person, self._members)) for leaf in demographics}
-        judged = sa.select(*(entries.c[name] for name in names)).select_from(rows)
+        judged = sa.select(*row[tuple(names)]).select_from(rows)
         if len(logics) == 1:
             return [self._plan.stage("judged", purpose, judged.where(_holds(logics[0], values)))]
         verdicts = [one_if(_holds(logic, values)).label(f"holds{index}") for index, logic in enumerate(logics)]
@@ -139,13 +146,11 @@ class CriteriaCompiler:
     ) -> Query:
         """Counts the records of each tally for each entry, as the column `n<i>`. The tallies read the same columns.
 
-        With `by_day`, the records are first counted for each day, so that an entry is paired with days, not records.
+        With `by_day`, charted records are first counted for each day, and an entry is paired with those days.
         """
         distinct = tallies[0].distinct
         columns = list(dict.fromkeys([*record_columns(tallies[0].scope), distinct or "person_id"]))
-        records, tags = self._tagged(tallies, columns, by_number)
-        if by_day:
-            records = sa.select(records, sa.func.count().label("alike")).group_by(*records.c).subquery()
+        records, tags = self._tagged(tallies, columns, by_number, by_day)
         tags_by_scope: dict[Scope, set[int]] = {}
         for tally in tallies:
             tags_by_scope.setdefault(tally.scope, set()).update(tags[tally])
@@ -168,11 +173,12 @@ class CriteriaCompiler:
         return sa.select(*keys, *counts).join_from(reaches, records, on).group_by(*keys)
 
     def _tagged(
-        self, tallies: list[Tally], columns: Sequence[str], by_number: Collection[Tally] = ()
+        self, tallies: list[Tally], columns: Sequence[str], by_number: Collection[Tally] = (), by_day: bool = False
     ) -> tuple[sa.Subquery, dict[Tally, set[int]]]:
         """Selects each record once, with a tag that says which tallies count it. Returns the tags of each tally too.
 
         Repeated loads are removed only for the tallies in `by_number`, since they cannot change the others' verdicts.
+        With `by_day`, the column `alike` says how many records a row stands for.
         """
         passes: dict[_Pass, dict[int, list[Tally]]] = {}
         set_names: dict[int, str] = {}
@@ -192,10 +198,16 @@ class CriteriaCompiler:
             if one_pass.by_set:
                 sets = [set_names[set_id] for set_id in tags]
                 found = self.reader.select(one_pass.kind, [*columns, "set_id"], sets).subquery()
-                tagged.append(sa.select(*found.c[tuple(columns)], looked_up(found.c.set_id, tags).label("tag")))
+                query = sa.select(*found.c[tuple(columns)], looked_up(found.c.set_id, tags).label("tag"))
             else:
                 select = self.select_once_each if one_pass.once_each else self.select
-                tagged.append(select(one_pass.kind, columns).add_columns(whole(tags[0]).label("tag")))
+                query = select(one_pass.kind, columns).add_columns(whole(tags[0]).label("tag"))
+            if by_day and are_charted([one_pass.kind]):
+                record = query.subquery().c
+                query = sa.select(*record, sa.func.count().label("alike")).group_by(*record)
+            elif by_day:
+                query = query.add_columns(whole(1).label("alike"))
+            tagged.append(query)
         of_tallies = {tally: {tag for counting, tag in tag_of.items() if tally in counting} for tally in tallies}
         return stacked(tagged).subquery(), of_tallies
 

@@ -13,7 +13,7 @@ VISIT_ID = "visit_occurrence_id"
 # With the start date, these tell an open stay from all others. An end is inferred once for stays that share them.
 _KEYS = ("open_person", "open_visit", "open_start")
 # Inpatient visit, emergency room and inpatient visit, inpatient hospital, intensive care, and critical care facility.
-_INPATIENT = (9201, 262, 8717, 32037, 581379)
+INPATIENT = (9201, 262, 8717, 32037, 581379)
 _LONGEST_UNLINKED_STAY = 30  # days
 
 
@@ -92,7 +92,7 @@ class OpenStays:
         assert _VISIT.concept
         person, visit, concept = self._plan.read(_VISIT.table, _VISIT.person, VISIT_ID, _VISIT.concept, optional=True).c
         of_any_kind = self._open[_VISIT.table].alias()
-        is_inpatient = _in_visit(of_any_kind, person, visit) & among(concept, _INPATIENT)
+        is_inpatient = _in_visit(of_any_kind, person, visit) & among(concept, INPATIENT)
         stays = sa.select(of_any_kind).where(is_inpatient).subquery()
         others = self._plan.read(_VISIT.table, _VISIT.person, _VISIT.start, optional=True).alias()
         person, start = others.c

@@ -13,8 +13,8 @@ from phenotypes.language.predictors import CohortPredictor, EventPredictor, Fami
 from phenotypes.language.windows import HOUR, Window
 from phenotypes.sql.cohorts import CohortCompiler
 from phenotypes.sql.dirty_data.repeats import once_each, with_identity
-from phenotypes.sql.expressions import Query, Value, age_on, one_if, stacked, whole
-from phenotypes.sql.filters import in_scope, person_columns, person_passes, record_columns
+from phenotypes.sql.expressions import Query, Value, one_if, stacked, whole
+from phenotypes.sql.filters import in_scope, person_columns, person_passes, record_columns, with_person
 from phenotypes.sql.index_rows import IndexRows
 from phenotypes.sql.records import split_concept_set
 from phenotypes.sql.times import add_seconds
@@ -40,59 +40,54 @@ def person_query(
 
     `traits` names further columns of `person` to select. They are 0 where they are missing.
     """
-    rows = index.table
     tests = [item.demographic() for item in predictors]
     columns = set(traits.values())
     for item, test in zip(predictors, tests, strict=True):
         columns.update(person_columns(test) if test else _BIRTH_COLUMNS[str(item.person)])
-    person = compiler.persons.table(*sorted(columns))
+    rows = with_person(index.table, compiler.persons.table(*sorted(columns)))
     values = [
-        one_if(person_passes(test, rows, person, compiler.members)) if test else _number(item, rows, person)
+        one_if(person_passes(test, rows, compiler.members)) if test else _number(item, rows)
         for item, test in zip(predictors, tests, strict=True)
     ]
-    return (
-        sa.select(
-            *rows.c[index.key],
-            *(value.label(f"p{tag}") for tag, value in enumerate(values)),
-            *(_trait(column, rows, person).label(trait) for trait, column in traits.items()),
-        )
-        .outerjoin_from(rows, person, person.c.person_id == rows.c.person_id)
-        .order_by(rows.c.row_id)
-    )
+    return sa.select(
+        *rows.c[index.key],
+        *(value.label(f"p{tag}") for tag, value in enumerate(values)),
+        *(_trait(column, rows).label(trait) for trait, column in traits.items()),
+    ).order_by(rows.c.row_id)
 
 
-def _trait(column: str, rows: sa.TableClause, person: sa.TableClause) -> Value:
-    value: Value = person.c[column]
+def _trait(column: str, rows: sa.FromClause) -> Value:
+    value: Value = rows.c[column]
     if column == "year_of_birth":
-        value = sa.case((age_on(rows.c.start_date, value).is_not(None), value))
+        value = sa.case((rows.c.age.is_not(None), value))
     return sa.func.coalesce(value, whole(0))
 
 
-def _number(predictor: PersonPredictor, rows: sa.TableClause, person: sa.TableClause) -> Value:
+def _number(predictor: PersonPredictor, rows: sa.FromClause) -> Value:
     """Computes a person's age in years or months, or the month of the index date."""
     date = rows.c.start_date
     month = sa.cast(sa.extract("month", date), sa.Integer)
     if predictor.person == "month":
         return month
-    age = age_on(date, person.c.year_of_birth)
+    age: Value = rows.c.age
     if predictor.person == "age_months":
-        birth_month, birth_day = _birthday(predictor, person)
+        birth_month, birth_day = _birthday(predictor, rows)
         not_yet = one_if(sa.extract("day", date) < birth_day)
         age = age * whole(12) + month - birth_month - not_yet
     elif predictor.person == "exact_age":
-        birth_month, birth_day = _birthday(predictor, person)
+        birth_month, birth_day = _birthday(predictor, rows)
         birthday = birth_month * whole(BIRTH_DIGITS) + sa.func.coalesce(birth_day, whole(_MIDDLE_OF_A_MONTH))
         age = age * whole(BIRTH_DIGITS**2) + sa.func.coalesce(birthday, whole(_MIDDLE_OF_A_YEAR))
     return sa.func.coalesce(age, whole(UNKNOWN_AGE))
 
 
-def _birthday(predictor: PersonPredictor, person: sa.TableClause) -> tuple[Value, Value]:
+def _birthday(predictor: PersonPredictor, rows: sa.FromClause) -> tuple[Value, Value]:
     """Gives the month and the day of birth, each of which may be null."""
-    month: Value = person.c.month_of_birth
-    day: Value = person.c.day_of_birth
+    month: Value = rows.c.month_of_birth
+    day: Value = rows.c.day_of_birth
     if not predictor.basic_columns:
-        month = sa.func.coalesce(month, person.c.month_of_birth_time)
-        day = sa.func.coalesce(day, sa.case((person.c.month_of_birth_time == month, person.c.day_of_birth_time)))
+        month = sa.func.coalesce(month, rows.c.month_of_birth_time)
+        day = sa.func.coalesce(day, sa.case((rows.c.month_of_birth_time == month, rows.c.day_of_birth_time)))
     return month, day
 
 
