@@ -232,6 +232,11 @@ def _groups(values: FloatArray, centre: float) -> tuple[int, Callable[[FloatArra
         return len(values), None
     # Steps widen away from the middle, so that a few far values leave the others their share of them.
     middle, spread = values.mean() - centre, standard_deviation(values)
-    first, last = np.arcsinh((np.array([lowest, highest]) - middle) / spread)
+
+    def squeezed(centred: FloatArray) -> FloatArray:
+        distance = (centred - middle) / spread
+        return np.asarray(distance / np.sqrt(1 + np.abs(distance)))
+
+    first, last = squeezed(np.array([lowest, highest]))
     per_unit = _STEPS / (last - first)
-    return _STEPS + 1, lambda centred: ((np.arcsinh((centred - middle) / spread) - first) * per_unit).astype(np.int64)
+    return _STEPS + 1, lambda centred: ((squeezed(centred) - first) * per_unit).astype(np.int64)

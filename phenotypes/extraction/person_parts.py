@@ -26,7 +26,7 @@ class PersonParts:
         """Takes some records: their sort keys, and any further columns."""
         if not len(keys):
             return
-        order = np.argsort(keys)
+        order = np.argsort(keys, kind="stable")  # which is quick where records lie in order of person or time
         self._batches.append([self._spill.keep(column[order]) for column in (keys, *columns)])
         self._sampled_keys.append(keys[order[-self._records % self._step :: self._step]])
         self._records += len(keys)

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from fieldtest_core.arrays import BoolArray, FloatArray, IntArray
+from fieldtest_core.arrays import BoolArray, FloatArray, IntArray, starts_run
 from phenotypes.databases.base import Columns, Workspace
 from phenotypes.extraction.person_parts import PersonParts
 from phenotypes.extraction.series import Discard, Moments, Series, SeriesPart, ValueColumn, sort_key
@@ -56,10 +56,11 @@ class _Reader:
     def add(self, found: Columns) -> None:
         keys = sort_key(self._moments.person[found["first_row"]], found["start_time"])
         values, discarded = _read(found, self._predictor)
-        usable = np.ones(len(keys), dtype=bool)
+        is_discarded = np.zeros(len(keys), dtype=bool)
         for kind, flags in discarded.items():
             self._discarded[kind].add(keys[flags])
-            usable &= ~flags
+            is_discarded |= flags
+        usable = ~is_discarded if is_discarded.any() else slice(None)
         self._usable.add(keys[usable], found["record_id"][usable].astype(np.int64, copy=False), values[usable])
 
     def series(self, spill: Spill) -> Series:
@@ -77,7 +78,7 @@ class _Reader:
 
 def _in_order(keys: IntArray, ids: IntArray, values: FloatArray) -> tuple[IntArray, FloatArray]:
     """Sorts records, and drops their repeated loads. Of two at one time, that with the higher id is the later."""
-    order = np.argsort(keys)
+    order = np.argsort(keys, kind="stable")  # which only merges, since each batch is already in order
     keys = keys[order]
     same = keys[1:] == keys[:-1]
     if len(tied := np.flatnonzero(np.append(same, False) | np.append(False, same))):
@@ -106,7 +107,8 @@ def _read(found: Columns, predictor: ValuePredictor) -> tuple[FloatArray, dict[D
         return values, {"unconvertible": np.isnan(values)}
     raw = np.clip(found["value"], -1e100, 1e100)
     conversions = predictor.conversions()
-    for unit in conversions.keys() & np.unique_values(found["unit"]).tolist():
+    units = np.unique_values(found["unit"].compress(starts_run(found["unit"])))  # most records are in one unit
+    for unit in conversions.keys() & units.tolist():
         conversion = conversions[unit]
         in_unit = found["unit"] == unit
         if (conversion.times, conversion.plus) == (1, 0):

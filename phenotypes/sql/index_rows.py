@@ -1,6 +1,6 @@
 """Compiles the moments at which a population is scored, and the one numbered list of them that all analyses share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 
 import sqlalchemy as sa
@@ -37,14 +37,14 @@ class IndexRows:
         self.with_times = with_times
         self.has_many_rows_each = any(item.every for item in populations)
         self.data_end = self._data_end(populations)
-        self._moments: dict[object, sa.FromClause] = {}
         self.key: tuple[str, ...] = ("person_id", "start_date")
         if with_times:
             self.key += ("start_time",)
-        listed = [sa.select(*moments.c[self.key]) for moments in dict.fromkeys(map(self.moments, populations))]
-        rows = stacked(listed).subquery()
-        if len(listed) > 1 or not self.has_many_rows_each:  # the moments within stays are already listed once each
-            rows = sa.select(rows).distinct().subquery()
+        of_each_kind = {_kind_of_moments(item): item for item in populations}
+        # Moments within stays are listed once each. If they are the only ones, the index rows can carry their entries.
+        self._carries_entries = len(of_each_kind) == 1 and self.has_many_rows_each
+        self._moments = {kind: self._moments_of(item) for kind, item in of_each_kind.items()}
+        rows = self._numbered(list(self._moments.values()))
         periods = compiler.persons.periods
         person = compiler.persons.table("year_of_birth") if needs_age else compiler.persons.table()
         needed = age_on(rows.c.start_date, person.c.year_of_birth) if needs_age else person.c.person_id
@@ -58,7 +58,6 @@ class IndexRows:
             joined = early_periods.joined(joined, rows.c.person_id)
             period_start = early_periods.observed_since(period_start, rows.c.start_date).label(period_start.name)
         query = sa.select(
-            (sa.func.row_number().over(order_by=list(rows.c)) - whole(1)).label("row_id"),
             rows,
             rows.c.start_date.label("end_date"),
             period_start,
@@ -67,6 +66,16 @@ class IndexRows:
         ).select_from(joined)
         # It lists each person and moment once, numbered from 0 in that order, with its observation period.
         self.table = compiler.plan.stage("index_rows", "Listing index rows", query)
+
+    def _numbered(self, listed: Sequence[sa.FromClause]) -> sa.Subquery:
+        """Numbers the moments before anything is joined to them, since narrow rows are quicker to sort."""
+        if self._carries_entries:
+            [rows] = listed
+        else:
+            found = stacked([sa.select(*moments.c[self.key]) for moments in listed]).subquery()
+            rows = sa.select(found).distinct().subquery()
+        row_id = sa.func.row_number().over(order_by=list(rows.c[self.key])) - whole(1)
+        return sa.select(row_id.label("row_id"), rows).subquery()
 
     def _data_end(self, populations: Sequence[Population]) -> Value:
         """Finds the last day that the site's data are known to cover. Nobody is followed beyond it.
@@ -99,12 +108,17 @@ class IndexRows:
         """Describes which records can matter to these predictors."""
         return Near(self.spans, Reach.of(predictors))
 
-    def moments(self, population: Population) -> sa.FromClause:
-        """Selects each row's index date, and the start and end of its entry. A timed population has the times too."""
-        key = population.target, population.index, population.every, population.is_timed
-        if key not in self._moments:
-            self._moments[key] = self._moments_of(population)
-        return self._moments[key]
+    def of(self, population: Population) -> sa.FromClause:
+        """Selects a population's index rows, each with the start and the end of its entry.
+
+        Those are `began` and `exit_date`, and in a timed population also `exit_time`.
+        """
+        if self._carries_entries:
+            return self.table
+        moments = self._moments[_kind_of_moments(population)]
+        of_entry = (column for column in moments.c if column.name not in self.key)
+        on = sa.and_(*(self.table.c[name] == moments.c[name] for name in self.key))
+        return sa.select(self.table, *of_entry).join_from(moments, self.table, on).subquery()
 
     def _moments_of(self, population: Population) -> sa.FromClause:
         every = population.every
@@ -116,11 +130,14 @@ class IndexRows:
             target.person_id,
             *(target[f"{population.index}_{kind}"].label(f"start_{kind}") for kind in kinds),
             began.label("began"),
-            *(target[f"end_{kind}"] for kind in kinds),
+            *(target[f"end_{kind}"].label(f"exit_{kind}") for kind in kinds),
         ).subquery()
         if every:
             found = self._days(moments) if every == "day" else self._record_times(moments, every)
-            moments = self._compiler.plan.stage("moments", "Listing index rows", _once_each(found))
+            if self._carries_entries:
+                moments = _once_each(found).subquery()
+            else:
+                moments = self._compiler.plan.stage("moments", "Listing index rows", _once_each(found))
         if self.with_times and "start_time" not in moments.c:
             moments = sa.select(moments, end_of_day(moments.c.start_date).label("start_time")).subquery()
         return moments
@@ -140,7 +157,7 @@ class IndexRows:
             step = whole_number_rows(["later"], ([number * size] for number in range(_STEPS)))
             kept = (column for column in stays.c if column.name not in ("start_date", "start_time"))
             query = sa.select(add_days(stays.c.start_date, step.c.later).label("start_date"), *kept).join_from(
-                stays, step, step.c.later <= days_between(stays.c.start_date, stays.c.end_date)
+                stays, step, step.c.later <= days_between(stays.c.start_date, stays.c.exit_date)
             )
             stays = self._compiler.plan.stage("days", "Listing index rows", query)
         return stays
@@ -150,12 +167,16 @@ class IndexRows:
         names = ["person_id", "start_date", "start_time"]
         found = stacked([self._compiler.criteria.select(records, names) for records in kinds]).subquery()
         times = sa.select(found).distinct().subquery()
-        on = (times.c.person_id == stays.c.person_id) & times.c.start_time.between(stays.c.began, stays.c.end_time)
-        return sa.select(times, *stays.c["began", "end_date", "end_time"]).join_from(times, stays, on).subquery()
+        on = (times.c.person_id == stays.c.person_id) & times.c.start_time.between(stays.c.began, stays.c.exit_time)
+        return sa.select(times, *stays.c["began", "exit_date", "exit_time"]).join_from(times, stays, on).subquery()
+
+
+def _kind_of_moments(population: Population) -> Hashable:
+    return population.target, population.index, population.every, population.is_timed
 
 
 def _once_each(moments: sa.FromClause) -> Query:
     """Makes one row of a moment that lies in several entries."""
     keys = [column for column in moments.c if column.name == "person_id" or column.name.startswith("start_")]
-    ends = (sa.func.max(column).label(column.name) for column in moments.c if column.name.startswith("end_"))
+    ends = (sa.func.max(column).label(column.name) for column in moments.c if column.name.startswith("exit_"))
     return sa.select(*keys, sa.func.min(moments.c.began).label("began"), *ends).group_by(*keys)

@@ -61,10 +61,9 @@ def entry_moments_query(cohort: sa.TableClause) -> Query:
 
 def _entries(population: Population, index: IndexRows) -> sa.Subquery:
     """Selects the target's moments. Each says whether it lies in the study's dates, and its position for its person."""
-    rows = index.table
-    moments = index.moments(population)
+    rows = index.of(population)
     index_date = rows.c.start_date
-    end: Value = moments.c.end_date
+    end: Value = rows.c.exit_date
     period_end: Value = rows.c.period_end
     in_dates: list[Value] = [index_date.is_not(None)]
     dates = population.index_dates
@@ -82,24 +81,19 @@ def _entries(population: Population, index: IndexRows) -> sa.Subquery:
     order: list[Value] = [in_study.desc(), rows.c.known.desc()]
     position: Value = whole(1)
     if population.first_entry_only and population.every:
-        position = sa.func.dense_rank().over(partition_by=rows.c.person_id, order_by=[*order, moments.c.began])
+        position = sa.func.dense_rank().over(partition_by=rows.c.person_id, order_by=[*order, rows.c.began])
     elif population.first_entry_only:
-        order += [rows.c.row_id, moments.c.end_date]
+        order += [rows.c.row_id, rows.c.exit_date]
         position = sa.func.row_number().over(partition_by=rows.c.person_id, order_by=order)
-    times = [rows.c.start_time, time_on(end, moments.c.end_time).label("end_time")] if population.is_timed else []
-    return (
-        sa.select(
-            *rows.c["row_id", "person_id", "start_date", "period_start", "known"],
-            *times,
-            moments.c.began,
-            end.label("end_date"),
-            period_end.label("period_end"),
-            in_study.label("in_study"),
-            position.label("position"),
-        )
-        .join_from(moments, rows, sa.and_(*(rows.c[name] == moments.c[name] for name in index.key)))
-        .subquery()
-    )
+    times = [rows.c.start_time, time_on(end, rows.c.exit_time).label("end_time")] if population.is_timed else []
+    return sa.select(
+        *rows.c["row_id", "person_id", "start_date", "period_start", "known", "began"],
+        *times,
+        end.label("end_date"),
+        period_end.label("period_end"),
+        in_study.label("in_study"),
+        position.label("position"),
+    ).subquery()
 
 
 def _time_at_risk(population: Population, entries: sa.Subquery, exit_is_its_own: bool) -> tuple[Value, Value, Value]:
