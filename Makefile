@@ -31,6 +31,8 @@ schemas: install
 	for kind in study model result; do $(BIN)/coordinator schema $$kind > docs/schemas/$$kind.json; done
 
 bench: $(VENV)/installed-dev
+	@# pip compiles a package that it installs, but not an editable one.
+	$(BIN)/python -m compileall -q coordinator fieldtest fieldtest_core models phenotypes site_runner study_packages
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
