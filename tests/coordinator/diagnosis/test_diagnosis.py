@@ -83,14 +83,15 @@ def site_findings(seed, fault=None):
 
 
 @pytest.mark.parametrize("fault", KINDS)
-def test_the_top_finding_names_the_site_the_kind_and_the_predictor(fault):
+def test_the_top_finding_names_the_site_the_kind_and_the_predictor(fault, whole):
+    networks = 50 if whole else 20
     right = 0
-    for seed in range(50):
+    for seed in range(networks):
         found, planted = site_findings(seed, fault)
         if found and (found[0].site, found[0].kind, list(found[0].predictors)) == planted:
             right += 1
-    print(f"{fault}: {right} of 50")
-    assert right >= 45
+    print(f"{fault}: {right} of {networks}")
+    assert right >= 0.9 * networks
 
 
 def test_mild_variation_seldom_gets_a_site_finding(whole):

@@ -50,8 +50,9 @@ def printed(page):
     return [" ".join(sheet.extract_text().split()) for sheet in sheets]
 
 
-@pytest.mark.parametrize("sites", [1, 75])
-def test_the_page_fits_a_phone_with_any_number_of_sites(browser, tmp_path, sites):
+@pytest.mark.parametrize(("in_a_sample", "in_all"), [(1, 1), (30, 75)])
+def test_the_page_fits_a_phone_with_any_number_of_sites(browser, tmp_path, in_a_sample, in_all, whole):
+    sites = in_all if whole else in_a_sample
     with opened_in(browser, write_report(wide_network(sites), tmp_path), width=390) as page:
         assert page.evaluate("document.documentElement.scrollWidth") == 390
         assert page.locator("#sites tbody tr").count() == sites
