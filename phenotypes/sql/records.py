@@ -377,7 +377,8 @@ class RecordReader:
         wanted = [(sets[0] if sets else records.concepts, domain.concept), (records.source, domain.source)]
         tests = [(name, column) for name, column in wanted if name and column]
         # Few visits are admissions, so these are worth a copy, which all their uses share.
-        is_staged = tests and (not domain.read_in_place or self._members.names_only(tests[0][0], INPATIENT))
+        are_admissions = records.domain == "visit" and tests and self._members.names_only(tests[0][0], INPATIENT)
+        is_staged = are_admissions or (tests and not domain.read_in_place)
         staged_by = tests.pop(0) if is_staged else None
         conditions = [self._members.contains(name, record.column(column)) for name, column in tests]
         if domain.only_rows:

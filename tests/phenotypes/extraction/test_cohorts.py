@@ -119,3 +119,13 @@ def test_criteria_with_several_windows_and_shared_records_are_counted_as_by_hand
         {{{domain}: c, days: [0, 0], exactly: 0}}]"""
     assert len(expected) > 10
     assert clinic.cohort(f"{{entry: {{{domain}: a}}, rules: {rules}, exit: start}}") == sorted(expected)
+
+
+@pytest.mark.parametrize(
+    ("concept_set", "rows"), [("{include: [9201]}", [(1, 3, 8)]), ("{include: [9201], exclude: [9201]}", [])]
+)
+def test_a_region_is_looked_up_even_if_its_set_could_be_one_of_admissions(clinic, concept_set, rows):
+    clinic.add("location", location_id=5, region_concept_id=9201)
+    lived = {"entity_id": 1, "domain_id": "PERSON", "location_id": 5, "start_date": 3, "end_date": 8}
+    clinic.add("location_history", location_history_id=1, **lived)
+    assert clinic.cohort("entry: {residence: region}", concept_sets=f"region: {concept_set}") == rows
