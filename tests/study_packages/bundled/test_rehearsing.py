@@ -52,8 +52,11 @@ def test_a_bundled_study_rehearses_from_start_to_report(tmp_path, name, whole):
     measured = [row for row in rows_of(contents, "sites") if row["auroc"]]
     asked = [(key, model) for key, analysis in study.analyses.items() for model in analysis.models]
     assert list(dict.fromkeys((row["analysis"], row["model"]) for row in measured)) == asked
-    assert measured[0]["auroc"] > (0.5 if name in WITH_A_WEAK_MODEL else 0.6)
     assert "unit-mismatch" not in [row["kind"] for row in rows_of(contents, "findings")]
     if whole:
         pooled = json.loads((contents.write(tmp_path).parent / "results.json").read_text())["pooled"]
         assert [(item["analysis"], item["model"]) for item in pooled if item["auroc"]["estimate"]] == asked
+        auroc = pooled[0]["auroc"]["estimate"]
+    else:
+        auroc = measured[0]["auroc"]  # One site validates, so there is nothing to pool.
+    assert auroc > (0.5 if name in WITH_A_WEAK_MODEL else 0.6)
