@@ -51,7 +51,7 @@ _SETTINGS: dict[str, Any] = {
 }
 _CONVERTER = DuckDbConverter()
 _Result = TypeVar("_Result")
-_BYTES_PER_THREAD = 500_000_000
+_BYTES_PER_THREAD = 330_000_000  # DuckDB fills whatever it is given with the pages of a database file
 _SHARE_OF_A_CAP = 1 / 4
 _BYTES_FOR_A_SMALL_SITE = 100_000_000  # which may run under a cap that only the runner itself exceeds
 _SECONDS_BETWEEN_LOOKS = 0.1  # on Windows, Ctrl-C does not end a wait
