@@ -3,13 +3,20 @@ VENV := .venv
 BIN := $(VENV)/bin
 EMULATORS := $(VENV)/emulators
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# Idle threads of OpenBLAS and OpenMP would spin on the core that the other half of the tests needs.
+PYTEST := OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2
 
-.PHONY: install demo lint test test-all test-installs schemas bench clean
+.PHONY: install demo bytecode lint test test-all test-installs schemas bench clean
 
 install: $(VENV)/installed
 
 demo: install
 	@$(BIN)/coordinator rehearse c19 --out demo
+
+# pip compiles a package that it installs, but not an editable one. Where Python may not save bytecode, every command
+# would compile it again.
+bytecode: $(VENV)/installed-dev
+	$(BIN)/python -m compileall -q coordinator fieldtest fieldtest_core models phenotypes site_runner study_packages
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -18,11 +25,11 @@ lint: $(VENV)/installed-dev
 	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/windows
 	$(BIN)/lint-imports
 
-test: lint
-	$(BIN)/pytest --numprocesses 2
+test: lint bytecode
+	$(PYTEST)
 
-test-all: lint $(EMULATORS)/installed
-	$(BIN)/pytest --numprocesses 2 --whole
+test-all: lint bytecode $(EMULATORS)/installed
+	$(PYTEST) --whole
 
 test-installs: $(VENV)/installed-dev
 	$(BIN)/python -m tests.release.installs $(ARGS)
@@ -30,9 +37,7 @@ test-installs: $(VENV)/installed-dev
 schemas: install
 	for kind in study model result; do $(BIN)/coordinator schema $$kind > docs/schemas/$$kind.json; done
 
-bench: $(VENV)/installed-dev
-	@# pip compiles a package that it installs, but not an editable one.
-	$(BIN)/python -m compileall -q coordinator fieldtest fieldtest_core models phenotypes site_runner study_packages
+bench: bytecode
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:

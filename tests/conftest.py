@@ -18,6 +18,12 @@ def pytest_addoption(parser):
     parser.addoption("--whole", action="store_true", help="run the long checks whole instead of a seeded sample")
 
 
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--whole"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("whole_only")])
+        items[:] = [item for item in items if not item.get_closest_marker("whole_only")]
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield

@@ -23,7 +23,7 @@ def pooled(coordinator, package, sites):
 
 @pytest.mark.parametrize(
     ("truth", "options"),
-    [("", []), (", effects: {age: 0.018, history: 0.48}", ["--slope"])],
+    [pytest.param("", [], marks=pytest.mark.whole_only), (", effects: {age: 0.018, history: 0.48}", ["--slope"])],
 )
 def test_the_recalibrated_study_has_an_oe_near_1_at_the_sites(coordinator, tmp_path, truth, options):
     study = STUDY.replace("-3.5", "-5.3")

@@ -84,7 +84,7 @@ def site_findings(seed, fault=None):
 
 @pytest.mark.parametrize("fault", KINDS)
 def test_the_top_finding_names_the_site_the_kind_and_the_predictor(fault, whole):
-    networks = 50 if whole else 20
+    networks = 50 if whole else 10
     right = 0
     for seed in range(networks):
         found, planted = site_findings(seed, fault)
@@ -95,7 +95,7 @@ def test_the_top_finding_names_the_site_the_kind_and_the_predictor(fault, whole)
 
 
 def test_mild_variation_seldom_gets_a_site_finding(whole):
-    networks = 400 if whole else 100
+    networks = 400 if whole else 60
     alarms = [found[0].kind for seed in range(networks) if (found := site_findings(seed)[0])]
     print(f"{len(alarms)} of {networks}: {alarms}")
     assert len(alarms) <= 0.05 * networks

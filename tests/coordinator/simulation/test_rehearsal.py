@@ -83,9 +83,9 @@ def test_a_cohort_that_stays_empty_is_an_error_that_names_the_rule(tmp_path, rig
     [
         ("under-recording", ["history"]),
         ("unit-mismatch", ["age"]),
-        ("vocabulary", ["history"]),
-        ("case-mix", ["age"]),
-        ("outcome-rate", []),
+        pytest.param("vocabulary", ["history"], marks=pytest.mark.whole_only),
+        pytest.param("case-mix", ["age"], marks=pytest.mark.whole_only),
+        pytest.param("outcome-rate", [], marks=pytest.mark.whole_only),
         ("follow-up", []),
         ("effect-differs", ["history"]),
     ],

@@ -18,7 +18,7 @@ from tests.support.random_atlas import RandomDefinition, random_database
 def test_random_cohorts_have_the_rows_of_circe(tmp_path, ties, whole):
     seeds = (1, 3, 5) if ties else (0, 2, 4)
     for seed in seeds if whole else seeds[:1]:
-        compare_with_circe(random.Random(seed), tmp_path / str(seed), ties, 300 if whole else 20)
+        compare_with_circe(random.Random(seed), tmp_path / str(seed), ties, 300 if whole else 10)
 
 
 def compare_with_circe(rng, folder, ties, count):

@@ -109,10 +109,12 @@ def processes_working_in(folder):
 def test_c19_gives_the_rows_and_result_of_duckdb_and_leaves_nothing_behind(
     shared, coordinator, capfd, monkeypatch, whole
 ):
+    master = "master=local[2]"
     if whole:
+        master = CLUSTER
         monkeypatch.setattr("phenotypes.databases.spark.settings.SMALL_FOLDER_BYTES", 0)
     folder, package, found = shared / "reference/hades/site", coordinator.build("c19"), []
-    for database in (folder, f"spark://{folder}?{CLUSTER}"):
+    for database in (folder, f"spark://{folder}?{master}"):
         site = coordinator.site("North", database, enrol=False)
         result = contents(site.result_of(package, "--keep-rows", site.rows))
         found.append((result, [pq.read_table(file).to_pylist() for file in sorted(site.rows.iterdir())]))
@@ -160,7 +162,7 @@ class TestOnOneDriver:
         atlas = shared / "reference/atlas"
         files = random.Random(1).sample(sorted(atlas.glob("definitions/pl_*.json")), 50)
         if not whole:
-            files = [*files[:2], atlas / "definitions/pl_0042.json"]  # which trips one of Spark's optimiser rules
+            files = [files[0], atlas / "definitions/pl_0042.json"]  # which trips one of Spark's optimiser rules
         work = cohorts_of(imported(files))
         with open_database(str(atlas / "cdm")) as duckdb:
             expected = work(duckdb)

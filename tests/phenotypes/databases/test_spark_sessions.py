@@ -129,6 +129,7 @@ class TestOnAConnectServer:
         monkeypatch.setenv("FIELDTEST_SECRET_TOKEN", server[1])
         return f"sc://localhost:{server[0]}"
 
+    @pytest.mark.whole_only
     def test_the_command_gives_the_result_of_duckdb_and_stores_no_token(self, server, url, coordinator, cdm):
         package = coordinator.build(STUDY)
         expected = contents(coordinator.site("North", cdm, enrol=False).result_of(package))

@@ -24,11 +24,16 @@ REFUSED = {
 }
 
 
-def test_every_reference_definition_gives_the_rows_of_circe(shared, tmp_path):
+def test_the_reference_definitions_give_the_rows_of_circe(shared, tmp_path, whole):
     atlas, out = shared / "reference/atlas", tmp_path / "cohorts.parquet"
     files = sorted(atlas.glob("definitions/*.json"))
+    assert len(files) == 942
+    if not whole:
+        library = [file for file in files if file.name.startswith("pl_")]
+        files = [file for file in files if file not in library] + random.Random(1).sample(library, 200)
+    compared = tuple(file.stem for file in files if file.stem not in REFUSED)
     ran = run("site-runner", "cohort", *files, "--database", atlas / "cdm", "--out", out)
-    assert (len(files), ran.status) == (942, 3)
+    assert ran.status == 3
     assert "6 of the definitions failed" in ran.err
     for name, field in REFUSED.items():
         assert any(
@@ -39,10 +44,12 @@ def test_every_reference_definition_gives_the_rows_of_circe(shared, tmp_path):
         return duckdb.sql(
             f"SELECT {', '.join(COLUMNS)} FROM '{file}' "
             f"ANTI JOIN '{atlas / 'tie_subjects.csv'}' USING (definition, subject_id) "
-            f"WHERE definition NOT IN {tuple(REFUSED)} ORDER BY ALL"
+            f"WHERE definition IN {compared} ORDER BY ALL"
         ).fetchall()
 
-    assert rows(out) == rows(atlas / "expected.parquet")
+    expected = rows(atlas / "expected.parquet")
+    assert expected
+    assert rows(out) == expected
 
 
 def test_the_36_cohorts_of_hades(shared, tmp_path):
