@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Idle threads of OpenBLAS and OpenMP would spin on the core that the other half of the tests needs.
 PYTEST := OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2
 
-.PHONY: install demo bytecode lint test test-all test-installs schemas bench clean
+.PHONY: install demo bytecode lint style types types-on-windows test test-all test-installs schemas bench clean
 
 install: $(VENV)/installed
 
@@ -18,12 +18,18 @@ demo: install
 bytecode: $(VENV)/installed-dev
 	$(BIN)/python -m compileall -q coordinator fieldtest fieldtest_core models phenotypes site_runner study_packages
 
-lint: $(VENV)/installed-dev
+lint: style types types-on-windows
+
+style: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/windows
 	$(BIN)/lint-imports
+
+types: $(VENV)/installed-dev
+	$(BIN)/mypy
+
+types-on-windows: $(VENV)/installed-dev
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/windows
 
 test: lint bytecode
 	$(PYTEST)
@@ -51,7 +57,9 @@ $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --no-compile --editable '.[dev]'
+	@# pip would compile on one core, and each library's own tests as well.
+	$(BIN)/python -m compileall -q -j 0 -x '/tests?/' $(VENV)/lib
 	@# lifelines asks for a pandas below 3, which would keep every other test from the current one. It works with 3.
 	$(INSTALL) --no-deps lifelines
 	@touch $@ $(VENV)/installed

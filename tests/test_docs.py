@@ -68,6 +68,7 @@ def test_every_command_is_in_the_reference(app):
     assert [name for name in get_command(app).commands if not re.search(rf"`{name}[ `]", page)] == []
 
 
+@pytest.mark.whole_only
 def test_the_walk_through_runs_as_it_stands(tmp_path):
     results = walk_through(tmp_path)
     assert (results["simulated"], results["sites"][0]["status"]) == (True, "released")

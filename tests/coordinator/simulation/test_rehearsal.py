@@ -86,8 +86,8 @@ def test_a_cohort_that_stays_empty_is_an_error_that_names_the_rule(tmp_path, rig
         pytest.param("vocabulary", ["history"], marks=pytest.mark.whole_only),
         pytest.param("case-mix", ["age"], marks=pytest.mark.whole_only),
         pytest.param("outcome-rate", [], marks=pytest.mark.whole_only),
-        ("follow-up", []),
-        ("effect-differs", ["history"]),
+        pytest.param("follow-up", [], marks=pytest.mark.whole_only),
+        pytest.param("effect-differs", ["history"], marks=pytest.mark.whole_only),
     ],
 )
 def test_a_planted_fault_is_the_top_finding(tmp_path, kind, predictors):

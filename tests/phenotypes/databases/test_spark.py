@@ -125,6 +125,7 @@ def test_c19_gives_the_rows_and_result_of_duckdb_and_leaves_nothing_behind(
 
 
 @needs_spark
+@pytest.mark.whole_only
 def test_an_interrupt_ends_spark_and_removes_its_files(coordinator, tmp_path):
     site = coordinator.site("North", f"spark://{busy_clinic(tmp_path / 'cdm', 50).write()}?master=local[1]")
     command = [BIN / "site-runner", "execute", coordinator.build(STUDY), "--out", site.out]
@@ -158,11 +159,11 @@ class TestOnOneDriver:
     def spark(self, session, small):
         return lambda folder, **options: Spark(session, folder, Access(database="spark://", **options), small)
 
-    def test_a_sample_of_atlas_definitions_gives_the_rows_of_duckdb(self, spark, shared, whole):
+    @pytest.mark.whole_only
+    def test_a_sample_of_atlas_definitions_gives_the_rows_of_duckdb(self, spark, shared):
         atlas = shared / "reference/atlas"
         files = random.Random(1).sample(sorted(atlas.glob("definitions/pl_*.json")), 50)
-        if not whole:
-            files = [files[0], atlas / "definitions/pl_0042.json"]  # which trips one of Spark's optimiser rules
+        files = sorted({*files, atlas / "definitions/pl_0042.json"})  # which trips one of Spark's optimiser rules
         work = cohorts_of(imported(files))
         with open_database(str(atlas / "cdm")) as duckdb:
             expected = work(duckdb)

@@ -70,6 +70,7 @@ class TestInANotebook:
         assert state() == before
         assert own_checkpoint.count() == 3
 
+    @pytest.mark.whole_only
     def test_a_study_gives_the_result_of_duckdb_and_is_tested_once(self, session, coordinator, cdm):
         package = coordinator.build(STUDY)
         expected = contents(coordinator.site("North", cdm, enrol=False).result_of(package))
@@ -138,6 +139,7 @@ class TestOnAConnectServer:
         files = [file for folder in (site.home, site.out) for file in folder.rglob("*") if file.is_file()]
         assert not any(server[1].encode() in file.read_bytes() for file in files)
 
+    @pytest.mark.whole_only
     def test_executors_without_fieldtest_give_the_windows_of_duckdb(self, url, tmp_path):
         assert_ward_of_duckdb(tmp_path, lambda folder: open_database(f"{url}{folder}"))
 

@@ -144,7 +144,7 @@ LIMITS = ("prior_outcome_lookback", "min_follow_up")
 
 
 def test_populations_agree_with_a_plain_implementation(tmp_path_factory, whole):
-    @settings(max_examples=300 if whole else 25)
+    @settings(max_examples=300 if whole else 15)
     @given(charts, rules)
     def check(charts, rules):
         clinic = Clinic(tmp_path_factory.mktemp("clinic")).record("drug", -1, 0, 0).record("condition", -1, 0, 0)

@@ -158,7 +158,7 @@ _RECORDS = st.lists(
 
 
 def test_no_later_record_changes_a_rows_predictors(tmp_path_factory, whole):
-    @settings(max_examples=100 if whole else 8)
+    @settings(max_examples=100 if whole else 4)
     @given(_RECORDS, _RECORDS, st.integers(1, 95), st.sampled_from([EVERY_READING, "{every: day, days: [1, 2]}"]))
     def check(before, later, now, analysis):
         def rows_until_now(records):

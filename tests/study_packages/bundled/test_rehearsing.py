@@ -7,9 +7,8 @@ from coordinator.simulation.rehearsal import rehearse
 from study_packages.source.folders import StudySource, bundled_studies, read_study
 from tests.support.parties import rehearsing_in_this_process
 
-# Between them, these have scores, equations, formulas, several horizons, hourly and daily rows, death as an outcome,
-# recipes with populations of their own, and a required value that only one analysis's model uses.
-IN_A_PLAIN_RUN = ("4c-mortality", "cover", "kfre", "lace", "news2", "pcart", "pce", "stanford-covid-like")
+# Between them, these have scores, equations, several horizons, rows within a stay, death as an outcome and recipes.
+IN_A_PLAIN_RUN = ("4c-mortality", "kfre", "news2", "stanford-covid-like")
 WITH_A_WEAK_MODEL = ("readmission",)
 
 
