@@ -28,10 +28,11 @@ def test_the_reference_definitions_give_the_rows_of_circe(shared, tmp_path, whol
     atlas, out = shared / "reference/atlas", tmp_path / "cohorts.parquet"
     files = sorted(atlas.glob("definitions/*.json"))
     assert len(files) == 942
+    left_out = set()
     if not whole:
-        library = [file for file in files if file.name.startswith("pl_")]
-        files = [file for file in files if file not in library] + random.Random(1).sample(library, 200)
-    compared = tuple(file.stem for file in files if file.stem not in REFUSED)
+        library = [file.stem for file in files if file.name.startswith("pl_")]
+        left_out = set(library) - set(random.Random(1).sample(library, 200))
+    files = [file for file in files if file.stem not in left_out]
     ran = run("site-runner", "cohort", *files, "--database", atlas / "cdm", "--out", out)
     assert ran.status == 3
     assert "6 of the definitions failed" in ran.err
@@ -44,7 +45,7 @@ def test_the_reference_definitions_give_the_rows_of_circe(shared, tmp_path, whol
         return duckdb.sql(
             f"SELECT {', '.join(COLUMNS)} FROM '{file}' "
             f"ANTI JOIN '{atlas / 'tie_subjects.csv'}' USING (definition, subject_id) "
-            f"WHERE definition IN {compared} ORDER BY ALL"
+            f"WHERE definition NOT IN {(*REFUSED, *left_out)} ORDER BY ALL"
         ).fetchall()
 
     expected = rows(atlas / "expected.parquet")
