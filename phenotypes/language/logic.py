@@ -27,6 +27,11 @@ class Scope:
             scope, same_visit=self.same_visit or timed.same_visit, any_period=self.any_period or timed.any_period
         )
 
+    def counts_from_end(self) -> bool:
+        """Says whether a side of one of its windows is counted from the end of the entry."""
+        days = (day for window in (*self.starts, *self.ends) for day in (window.first, window.last))
+        return any(day and day.anchor == "end" for day in days)
+
 
 @dataclass(frozen=True)
 class Tally:

@@ -61,7 +61,9 @@ class CohortCompiler:
         for group in groups.values():
             purpose = f"Building cohort {', '.join(group)}"
             shows_repeats = any(_shows_repeats(cohorts[name]) for name in group)
-            started = self._start(cohorts[group[0]], [steps[name] for name in group], timed, shows_repeats, purpose)
+            of_group = [steps[name] for name in group]
+            columns = _columns_to_read([cohorts[name] for name in group], of_group, timed)
+            started = self._start(cohorts[group[0]], of_group, columns, shows_repeats, purpose)
             for name, (entries, remaining) in zip(group, started, strict=True):
                 self._tables[name, timed] = self._finish(cohorts[name], entries, remaining, f"Building cohort {name}")
         return {name: self._tables[name, timed] for name in names}
@@ -81,19 +83,9 @@ class CohortCompiler:
         return steps
 
     def _start(
-        self, cohort: Cohort, group: list[_Steps], timed: bool, shows_repeats: bool, purpose: str
+        self, cohort: Cohort, group: list[_Steps], columns: list[str], shows_repeats: bool, purpose: str
     ) -> list[tuple[sa.FromClause, _Steps]]:
         """Does the work that a group of cohorts shares. Returns the entries of each, and the steps that it has left."""
-        columns = entry_columns(step for steps in group for step in steps if not isinstance(step, Limit))
-        per_visit = any(isinstance(step, Limit) and step.per == "visit" for steps in group for step in steps)
-        if per_visit and "visit_id" not in columns:
-            columns.append("visit_id")
-        if timed:
-            columns.extend(TIMES)
-        has_criteria = any(not isinstance(step, Limit) for steps in group for step in steps)
-        if not (has_criteria or timed or per_visit) and isinstance(cohort.exit, Day) and cohort.exit.anchor != "end":
-            # Entries of one day then give the same interval, so neither their ends nor their ids need be read.
-            columns = ["person_id", "start_date"]
         first = [steps[0] for steps in group if steps and not isinstance(steps[0], Limit)]
         needed = witnesses(Between(tuple(first), 1, None))
         kinds: list[Query] = []
@@ -210,6 +202,23 @@ class CohortCompiler:
             .group_by(entry.person_id, entry.start_date)
             .subquery()
         )
+
+
+def _columns_to_read(cohorts: Sequence[Cohort], group: Sequence[_Steps], timed: bool) -> list[str]:
+    """Lists what some cohorts need of the entries that they share. Each column costs a pass over its table."""
+    steps = [step for own in group for step in own]
+    limits = [step for step in steps if isinstance(step, Limit)]
+    needed = set(entry_columns(step for step in steps if not isinstance(step, Limit)))
+    if any(cohort.exit is None or (isinstance(cohort.exit, Day) and cohort.exit.anchor == "end") for cohort in cohorts):
+        needed.add("end_date")
+    if any(limit.per == "visit" for limit in limits):
+        needed.add("visit_id")
+    if timed:
+        needed.update(["end_date", *TIMES])
+    # A limit chooses among the entries of one day by their ids, which matters only if they can differ.
+    if limits and needed != {"person_id", "start_date"}:
+        needed.add("record_id")
+    return [name for name in ("person_id", "start_date", "record_id", "end_date", "visit_id", *TIMES) if name in needed]
 
 
 def _time_columns(rows: sa.FromClause) -> list[Value]:

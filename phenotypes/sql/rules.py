@@ -30,9 +30,13 @@ from phenotypes.sql.records import RecordReader, split_concept_set
 
 def entry_columns(logics: Iterable[Logic]) -> list[str]:
     """Lists the columns that an entry needs for these criteria to be evaluated."""
-    by_visit = any(isinstance(leaf, Tally) and leaf.scope.same_visit for logic in logics for leaf in leaves(logic))
-    columns = ["person_id", "start_date", "record_id", "end_date"]
-    if by_visit:
+    found = [leaf for logic in logics for leaf in leaves(logic)]
+    scopes = [leaf.scope for leaf in found if isinstance(leaf, Tally)]
+    tested = {name for leaf in found if isinstance(leaf, Demographic) for name, _ in leaf.filters}
+    columns = ["person_id", "start_date"]
+    if "end_date" in tested or any(scope.counts_from_end() for scope in scopes):
+        columns.append("end_date")
+    if any(scope.same_visit for scope in scopes):
         columns.append("visit_id")
     return columns
 

@@ -2,7 +2,9 @@ import random
 
 import pytest
 
-from tests.support.clinic import Clinic
+from phenotypes.language.cohorts import Definitions
+from phenotypes.sql.cohorts import CohortCompiler
+from tests.support.clinic import Clinic, plain
 
 
 @pytest.fixture
@@ -129,3 +131,26 @@ def test_a_region_is_looked_up_even_if_its_set_could_be_one_of_admissions(clinic
     lived = {"entity_id": 1, "domain_id": "PERSON", "location_id": 5, "start_date": 3, "end_date": 8}
     clinic.add("location_history", location_history_id=1, **lived)
     assert clinic.cohort("entry: {residence: region}", concept_sets=f"region: {concept_set}") == rows
+
+
+@pytest.mark.parametrize(
+    ("rules", "starts"),
+    [
+        ("[{end_date: {min: 2020-01-06}}]", [0, 3]),
+        ("[{condition: b, days: [end, end]}]", [0]),
+        ("[keep: first, {condition: b, days: [end, end]}]", []),
+        ("[{condition: b, days: [1, 10]}]", [0, 0, 3]),
+    ],
+)
+def test_entries_of_one_day_stay_apart_although_the_exit_ignores_their_ends(clinic, rules, starts):
+    clinic.record("visit", 1, 1, 0, 1).record("visit", 1, 1, 0, 9).record("visit", 1, 1, 3, 7)
+    clinic.record("condition", 1, 2, 9)
+    found = clinic.cohort(f"{{entry: {{visit: a}}, rules: {rules}, exit: 2}}")
+    assert found == [(1, start, start + 2) for start in starts]
+
+
+def test_a_cohort_reads_no_id_and_no_end_that_cannot_change_it():
+    written = "{entry: {drug: any}, rules: [{condition: any, days: [-9, 0]}], exit: 2, merge: 0}"
+    compiler = CohortCompiler(Definitions.model_validate({"cohorts": {"it": plain(written)}}))
+    compiler.cohort("it")
+    assert compiler.plan.reads()["drug_exposure"] == ["drug_exposure_start_date", "person_id"]
