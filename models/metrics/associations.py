@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldtest_core.arrays import FloatArray, IndexArray, IntArray, chunks, starts_run, sums_by
+from fieldtest_core.arrays import FloatArray, IndexArray, IntArray, chunks, starts_run, sums_by, taken
 from models.metrics import calibration
 from models.metrics.estimates import Estimate
 from models.metrics.samples import Repeats, Sample, Scores, WeightSums, summed_products
@@ -46,7 +46,8 @@ class Associations:
         del offset
         self._totals = _SlotSums.empty(2 * self._bins, self._weight is not None)
         for own in chunks(len(self._slot)):
-            self._add(self._totals, own, self._slot[own].astype(np.intp))
+            slot = self._slot[own].astype(np.intp)
+            self._add(self._totals, own.start + np.arange(len(slot)), slot)
         self._repeated = _RepeatedRows.of(sample.repeats, self._slot, self._weight) if sample.repeats else None
 
     def of(self, holders: IntArray, values: FloatArray, centre: float = 0) -> Estimate | None:
@@ -61,7 +62,7 @@ class Associations:
         of_values = np.zeros(cells)
         slots = np.empty(len(holders), np.int32)
         for own in chunks(len(holders)):
-            slot = self._slot[holders[own]].astype(np.intp)
+            slot = taken(self._slot, holders[own]).astype(np.intp)
             centred = values[own] - centre
             if group_of is None:
                 slot = 2 * np.arange(own.start, own.start + len(slot)) + (slot & 1)
@@ -89,11 +90,11 @@ class Associations:
         fit = calibration.line_on(table, of_values[cell] / sizes, offsets, repeats)
         return fit.slope() if fit else None
 
-    def _add(self, sums: "_SlotSums", rows: IntArray | slice, slot: IntArray) -> None:
+    def _add(self, sums: "_SlotSums", rows: IntArray, slot: IntArray) -> None:
         np.add.at(sums.rows, slot, np.int32(1))
-        np.add.at(sums.offset, slot, self._offset[rows])
+        np.add.at(sums.offset, slot, taken(self._offset, rows))
         if self._weight is not None:
-            weight = self._weight[rows]
+            weight = taken(self._weight, rows)
             for power, totals in enumerate(sums.weights, 1):
                 np.add.at(totals, slot, weight**power)
 
@@ -177,7 +178,7 @@ class _InCells:
         """Sums the products of each person's scores. Unless these are all rows, a row's own product is left out."""
         rows, holders, slots = self.rows, self.holders, self.slots
         if rows.place is not None:
-            place = rows.place[holders]
+            place = taken(rows.place, holders)
             kept = np.flatnonzero(place >= 0)
             holders, slots = place[kept].astype(np.intp), slots[kept]
         levels = np.arange(2 * len(self.cell))
@@ -190,7 +191,7 @@ class _InCells:
             own = slice(*np.searchsorted(holders, [start, end]))
             slot = rows.slot[start:end].astype(np.intp)
             slot[holders[own] - start] = slots[own]
-            of_rows = of_slot.take(slot, axis=0)
+            of_rows = of_slot.take(slot, axis=0, mode="wrap")
             if rows.weight is not None:
                 of_rows *= rows.weight[start:end, None]
             of_persons = np.add.reduceat(of_rows, rows.borders[first:last] - start).T

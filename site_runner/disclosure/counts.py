@@ -81,7 +81,7 @@ class NoisyRows:
 
     def case_hashes(self, cases: IndexArray) -> HashArray:
         """A case adds a second hash, so that the noise on cases changes with every row's outcome."""
-        return self.policy.secret.row_hashes(self.person_id[cases], self._index_time[cases], "case")
+        return self.policy.secret.row_hashes(taken(self.person_id, cases), taken(self._index_time, cases), "case")
 
     def with_noise(self, true: Counts, row_key: int, case_key: int) -> Counts:
         """Adds noise to the counts of a set, whose keys are the sums of its row hashes and of its case hashes.
@@ -98,9 +98,13 @@ class NoisyRows:
         return self.policy.noise(purpose, (row_key + case_key) % 2**64, self._analysis_key, times=times)
 
     @cached_property
+    def is_first_row(self) -> BoolArray:
+        return starts_run(self.person_id)
+
+    @cached_property
     def first_rows(self) -> IntArray:
         """Gives the position of each person's first row."""
-        return np.flatnonzero(starts_run(self.person_id))
+        return np.flatnonzero(self.is_first_row)
 
     @cached_property
     def most_rows_of_too_few_persons(self) -> int:
@@ -110,10 +114,9 @@ class NoisyRows:
 
     def shown_persons(self) -> int | None:
         """Gives the number of persons, but only where enough of them have several rows for it to differ from n."""
-        is_first = starts_run(self.person_id)
-        persons = self.person_id[is_first]
-        if not self.policy.covers(self.person_id, where=~is_first):
+        if not self.policy.covers(self.person_id, where=~self.is_first_row):
             return None
+        persons = self.person_id[self.is_first_row]
         shown = len(persons) + self.policy.noise("persons", key_of(self.policy.secret.person_hashes(persons)))
         return shown if min(shown, self.totals.n - shown) >= self.policy.min_cell else None
 
@@ -127,7 +130,8 @@ class Subset:
 
     @cached_property
     def _row_key(self) -> int:
-        return sum(key_of(self._rows.row_hash[self.positions[own]]) for own in chunks(len(self.positions))) % 2**64
+        hashes = self._rows.row_hash
+        return sum(key_of(taken(hashes, self.positions[own])) for own in chunks(len(self.positions))) % 2**64
 
     @cached_property
     def _is_case(self) -> BoolArray:
@@ -145,7 +149,7 @@ class Subset:
     def persons(self) -> int:
         """Counts the persons of rows that are in the order of persons."""
         positions = self.positions
-        ids = (self._rows.person_id[positions[own.start : own.stop + 1]] for own in chunks(len(positions)))
+        ids = (taken(self._rows.person_id, positions[own.start : own.stop + 1]) for own in chunks(len(positions)))
         return min(len(positions), 1) + sum(int(np.count_nonzero(own[1:] != own[:-1])) for own in ids)
 
     def shown(self) -> Counts:
@@ -157,12 +161,20 @@ class Subset:
         Noise of two rows would not hide by how many persons two predictors differ, where each has thirty rows.
         """
         size = len(self.positions)
-        rows_each = max(size // max(self.persons, 1), 1)
+        rows_each = self._rows_each()
         # A subgroup may show the same rows with the usual noise, and one draw at two sizes would give it away.
         suffix = " of persons" if rows_each > 1 else ""
         if depends_on_outcome:
             return size + self._rows.noise_with_cases(f"cases{suffix}", self._row_key, self._case_key, rows_each)
         return size + self._rows.policy.noise(f"rows{suffix}", self._row_key, times=rows_each)
+
+    def _rows_each(self) -> int:
+        """Gives the mean number of these rows that a person has, rounded down, but at least 1."""
+        size = len(self.positions)
+        # First rows are quicker to count than persons, and each of them is another person's.
+        if not size or 2 * np.count_nonzero(taken(self._rows.is_first_row, self.positions)) > size:
+            return 1
+        return size // self.persons
 
     def noise_on_cases(self, purpose: str) -> int:
         """Draws noise that depends on these rows as that on their cases does, but is another draw for each purpose."""

@@ -71,6 +71,7 @@ def open_duckdb(path: Path, access: Access, scratch: Path | None) -> Iterator[Da
         settings = _SETTINGS | {"temp_directory": spill} | {name: cap for name, cap in caps.items() if cap}
         connection = stack.enter_context(duckdb.connect(config=settings))
         connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+        connection.execute("SET parquet_metadata_cache = true")  # or each statement parses its files' footers again
         tables: Folder | SqliteFile | Attached
         if path.is_dir():
             tables = Folder(path, Path(spill))
