@@ -13,7 +13,7 @@ from phenotypes.databases.base import Access
 from phenotypes.databases.opening import to_store
 from phenotypes.language.local_data import LocalData
 from study_packages.result.definition import SiteDescription
-from study_packages.study.definition import DEFAULT_MIN_CELL, MinCell
+from study_packages.study.contents import DEFAULT_MIN_CELL, MinCell
 from study_packages.trust.homes import Home
 from study_packages.trust.identities import Identity
 

@@ -14,7 +14,7 @@ from models.metrics.table import METRICS
 from phenotypes.language.filters import ConceptId
 from phenotypes.language.local_data import VERSION_PATTERN, MappedKind, ObservationEnd
 from phenotypes.language.populations import Step
-from study_packages.study.definition import MinCell
+from study_packages.study.contents import MinCell
 from study_packages.study.measures import MAX_LEVELS, TIME_TO_OUTCOME
 from study_packages.study.models import Count, Share, SplitMeasure
 
