@@ -23,6 +23,7 @@ from models.freezing.text_columns import UNSEEN, name_of_category
 from models.freezing.verification import Verifier
 from models.frozen.examples import Example
 from models.frozen.model import FrozenModel
+from models.frozen.vectors import failed_example
 
 OTHERWISE = "otherwise"
 Categories = Mapping[str, Mapping[Any, Any]]
@@ -113,7 +114,7 @@ class CategoryMaps:
         examples = (_on_predictors(example, found) for example in model.examples)
         written["examples"] = [example.to_written() for example in examples if example]
         result = ModelWithCategories.model_validate(written)
-        if not result.examples or result.failed_example():
+        if not result.examples or failed_example(result):
             raise FreezingError("with the predictors of its categories, it does not give the library's risks")
         sections = {"concept_sets": self._concept_sets, "predictors": self._predictors}
         result._definitions = {key: section for key, section in sections.items() if section} or {"predictors": {}}

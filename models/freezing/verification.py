@@ -10,6 +10,7 @@ from models.freezing.drafts import FreezingError
 from models.frozen.base import ScoringError
 from models.frozen.examples import Example, Patient
 from models.frozen.model import FrozenModel
+from models.frozen.vectors import made_up_patients
 
 TOLERANCE = 1e-6
 MAX_TABLE_VALUES = 20_000_000
@@ -57,7 +58,7 @@ class Verifier:
 
     def _made_up_rows(self, sample: FloatArray) -> FloatArray:
         """Returns wholly made-up rows, and real rows with some made-up values, which reach other splits."""
-        made_up = self._table(self._model.made_up_patients(_MADE_UP_ROWS))
+        made_up = self._table(made_up_patients(self._model, _MADE_UP_ROWS))
         rng = np.random.default_rng(0)
         count = min(_MIXED_ROWS, MAX_TABLE_VALUES // len(self._names))
         real_values = sample[rng.integers(len(sample), size=count)]
@@ -67,7 +68,7 @@ class Verifier:
 
     def _test_vectors(self) -> tuple[Example, ...]:
         """Returns made-up patients with the risks that the library gives them."""
-        rows = self._table(self._model.made_up_patients())
+        rows = self._table(made_up_patients(self._model))
         risks = self._library_predictions(rows)
         self._compare(rows, risks, "its test vectors")
         used = set(self._model.predictors())

@@ -1,8 +1,7 @@
 """Defines frozen models, which are plain data, and the one scorer that evaluates them."""
 
 import json
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -16,10 +15,9 @@ from fieldtest_core.files import write_file
 from fieldtest_core.mistakes import MistakeError, Place
 from fieldtest_core.strict_model import Fields
 from fieldtest_core.wording import counted, listed
-from models.frozen import examples
-from models.frozen.base import MAX_INPUTS, Part, Probe, Read, ReadSparse, ScoringError, Weight
+from models.frozen.base import MAX_INPUTS, Part, Read, ReadSparse, ScoringError, Weight
 from models.frozen.derived import IsMissing
-from models.frozen.examples import Example, Patient
+from models.frozen.examples import Example
 from models.frozen.imputation import Imputation
 from models.frozen.inputs import Derived, Inputs
 from models.frozen.links import CalibrationMap, Link, LogisticMap, Output, linked
@@ -32,9 +30,6 @@ from models.frozen.trees import Trees
 
 MAX_MEMBERS = 100
 MAX_NESTING = 3
-_MAX_EXAMPLES = 256
-_MAX_EXAMPLE_VALUES = 4000
-_TELLING_PATIENTS = 8
 
 
 def has_baseline(written: Fields) -> bool:
@@ -42,21 +37,6 @@ def has_baseline(written: Fields) -> bool:
     strata = written.get("strata")
     holders = [written, *strata.values()] if isinstance(strata, dict) else [written]
     return any(dict(item).get("baseline_survival") for item in holders if isinstance(item, dict | Stratum))
-
-
-def _or_nan(
-    scorer: Callable[[Mapping[str, FloatArray], int], FloatArray], columns: Mapping[str, FloatArray], rows: int
-) -> FloatArray:
-    """Scores the rows that can be scored, and gives NaN to the others."""
-    found = np.full(rows, np.nan)
-    left = np.arange(rows)
-    while len(left):
-        try:
-            found[left] = scorer({name: values[left] for name, values in columns.items()}, len(left))
-            break
-        except ScoringError as error:
-            left = np.delete(left, error.rows)
-    return found
 
 
 class FrozenModel(Baseline):
@@ -93,7 +73,7 @@ class FrozenModel(Baseline):
             Strata(self.strata).check()
         if self.intercept is None and not self.horizons:
             self._check_needs_no_intercept()
-        if self.average and (self._parts() or self.strata or self.intercept is not None or self.link != "logit"):
+        if self.average and (self.parts() or self.strata or self.intercept is not None or self.link != "logit"):
             raise MistakeError("an average has no sum or link of its own; give those to its members", "average")
         if self.weights and len(self.weights) != len(self.average):
             raise MistakeError(
@@ -110,14 +90,14 @@ class FrozenModel(Baseline):
                 raise MistakeError(f"'{min(hidden)}' is imputed before this member can flag it", "average", position)
         if self.link == "none" and self.calibration and self.calibration[0].map == "logistic":
             raise MistakeError("a score has no log odds; a 'platt' or 'table' map makes it a risk", "calibration", 0)
-        self._inputs().check()
+        self.own_inputs().check()
         return self
 
     def _check_needs_no_intercept(self) -> None:
-        if not self.strata and (self.terms or not (self._parts() or self.average)):
+        if not self.strata and (self.terms or not (self.parts() or self.average)):
             raise MistakeError("'intercept' is required")
         for name, stratum in self.strata.items():
-            if stratum.intercept is None and (self.terms or stratum.terms or not self._parts()):
+            if stratum.intercept is None and (self.terms or stratum.terms or not self.parts()):
                 raise MistakeError("'intercept' is required, or else 'baseline_survival'", "strata", name)
 
     def _check_baselines(self) -> None:
@@ -186,14 +166,14 @@ class FrozenModel(Baseline):
 
     def predictor_places(self) -> dict[str, Place]:
         """Maps each predictor to the first place in the model's file that names it."""
-        return self._inputs().predictors()
+        return self.own_inputs().predictors()
 
     def unhandled_missing(self) -> set[str]:
         """Finds the predictors for which a missing value would leave a row without a risk."""
-        needed = [name for part in self._parts().values() for name in part.needs()]
+        needed = [name for part in self.parts().values() for name in part.needs()]
         needed += Strata(self.strata).needs()
         needed += [name for member in self.average for name in member.unhandled_missing()]
-        return self._inputs().missing_through(needed)
+        return self.own_inputs().missing_through(needed)
 
     def risk(self, values: Mapping[str, FloatArray], rows: int, read_sparse: ReadSparse | None = None) -> FloatArray:
         """Returns each row's risk, or its score if the model gives no probability.
@@ -218,62 +198,10 @@ class FrozenModel(Baseline):
         line = LogisticMap(map="logistic", intercept=significant(intercept, 10), slope=significant(slope, 10))
         return self.model_copy(update={"calibration": (*self.calibration, line), "examples": ()})
 
-    def with_examples(self) -> Self:
-        """Returns this model with test vectors. If its author gave none, they are made up from the model alone."""
-        if self.examples:
-            return self
-        if len(self.horizons) > 1:
-            of_each = (
-                example.model_copy(update={"horizon": days})
-                for days in self.horizons
-                for example in self.at_horizon(days).with_examples().examples
-            )
-            return self.model_copy(update={"examples": tuple(of_each)})
-        patients = self.made_up_patients()
-        # These digits are the same on every machine, and so is the study's digest. Matrix products keep fewer.
-        digits = 12 if self.is_linear and not self.is_equation else 10
-        made = (
-            Example(predictors=patient, risk=significant(risk, digits))
-            for patient, risk in zip(patients, self.risk(self._columns(patients), len(patients)), strict=True)
-        )
-        return self.model_copy(update={"examples": tuple(made)})
-
-    def made_up_patients(self, most: int | None = None) -> list[Patient]:
-        """Makes up patients with missing values, and with values on and beside the model's thresholds."""
-        names = self.predictors()
-        if not most:
-            # A wide model gets fewer patients, which keeps its study small.
-            affordable = _MAX_EXAMPLE_VALUES // max(1, len(names))
-            most = min(_MAX_EXAMPLES, max(16, affordable))
-        if not self.is_equation:
-            return examples.patients_for(self._plain_probes(), self._probes(), names, self.unhandled_missing(), most)
-        plain = self._telling_probes()
-        if not plain:
-            return []
-        most = max(most, 2 * len(plain))
-        patients = examples.patients_for(plain, self._probes(), names, self.unhandled_missing(), most)
-        risks = _or_nan(self.risk, self._columns(patients), len(patients))
-        return [patient for patient, risk in zip(patients, risks, strict=True) if not math.isnan(risk)]
-
-    def failed_example(self) -> tuple[int, float] | None:
-        """Finds the first test vector that fails. Returns its position and the risk found for it, which may be NaN."""
-        if not self.examples:
-            return None
-        columns = self._columns([example.predictors for example in self.examples])
-        models = {days: self.at_horizon(days) for days in self.horizons} or {0: self}
-        risks = np.full(len(self.examples), np.nan)
-        for days, model in models.items():
-            is_its_own = [is_same_horizon(example.horizon or days, days) for example in self.examples]
-            risks = np.where(is_its_own, _or_nan(model.risk, columns, len(risks)), risks)
-        for position, (example, risk) in enumerate(zip(self.examples, risks, strict=True)):
-            if not abs(risk - example.risk) <= example.within * max(1, abs(example.risk)):
-                return position, float(risk)
-        return None
-
     def describe(self) -> list[str]:
         """Describes the model in lines of plain English, for an approval sheet."""
         lines = self._describe_average() if self.average else self._describe_sum()
-        return [*lines, *self._inputs().describe(), *(step.describe() for step in self.calibration)]
+        return [*lines, *self.own_inputs().describe(), *(step.describe() for step in self.calibration)]
 
     def describe_missing(self, name: str) -> str:
         """Says what happens to a missing value of this predictor, as in "set to 1.2"."""
@@ -300,14 +228,14 @@ class FrozenModel(Baseline):
         for name, stratum in self.strata.items():
             lines.append(f"Stratum {name}, {stratum.describe_rows()}")
             lines += [f"{name}: {line}" for line in self._describe_stratum(stratum)]
-        return [*lines, *(line for part in self._parts().values() for line in part.describe())]
+        return [*lines, *(line for part in self.parts().values() for line in part.describe())]
 
     def _describe_stratum(self, stratum: Stratum) -> list[str]:
         addends = "".join(
             ("" if item.intercept is None else f" {signed(item.intercept)}") + Terms(item.terms).formula()
             for item in (self, stratum)
         )
-        addends += "".join(f" + {key}" for key in self._parts() if key != "terms")
+        addends += "".join(f" + {key}" for key in self.parts() if key != "terms")
         total = f"-{addends[3:]}" if addends.startswith(" - ") else addends[3:]
         if self.horizons:
             return [f"lp = {total or 0}", *stratum.filled_from(self).describe_risk()]
@@ -316,7 +244,7 @@ class FrozenModel(Baseline):
             return [f"{result} = {total}, with the risk kept from 0 to 1"]
         return [f"{result} = {total}"]
 
-    def _parts(self, read_sparse: ReadSparse | None = None) -> dict[str, Part]:
+    def parts(self, read_sparse: ReadSparse | None = None) -> dict[str, Part]:
         parts: dict[str, Part | None] = {
             "terms": Terms(self.terms, read_sparse) if self.terms else None,
             "points": Points(self.points) if self.points else None,
@@ -325,8 +253,8 @@ class FrozenModel(Baseline):
         }
         return {key: part for key, part in parts.items() if part}
 
-    def _inputs(self) -> Inputs:
-        reads = [(name, (key, *place)) for key, part in self._parts().items() for name, place in part.reads()]
+    def own_inputs(self) -> Inputs:
+        reads = [(name, (key, *place)) for key, part in self.parts().items() for name, place in part.reads()]
         reads += [(name, ("strata", *place)) for name, place in Strata(self.strata).reads()]
         for position, member in enumerate(self.average):
             reads += [(name, ("average", position, *place)) for name, place in member.predictor_places().items()]
@@ -337,7 +265,7 @@ class FrozenModel(Baseline):
             is_changed = name in self.impute or name in self.derived
             return read_sparse(name) if read_sparse and not is_changed else None
 
-        read = self._inputs().reader(predictor)
+        read = self.own_inputs().reader(predictor)
         total = np.full(rows, self.intercept or 0.0)
         if self.average:
             weights = self.weights or (1.0,) * len(self.average)
@@ -346,7 +274,7 @@ class FrozenModel(Baseline):
             output = linked(total / sum(weights), "identity")
         else:
             with np.errstate(all="ignore"):
-                for part in self._parts(as_recorded).values():
+                for part in self.parts(as_recorded).values():
                     part.add_to(total, read)
                 if self.strata or self.horizons:
                     Strata(self.strata or {"everyone": Stratum()}).complete(total, read, self)
@@ -363,45 +291,11 @@ class FrozenModel(Baseline):
             output = step.applied(output)
         return output
 
-    def _columns(self, patients: Sequence[Patient]) -> dict[str, FloatArray]:
-        return {
-            name: np.array([patient.get(name, 0.0) for patient in patients], np.float64) for name in self.predictors()
-        }
-
-    def _telling_probes(self) -> list[Probe]:
-        """Finds, for each stratum, values for which every formula is defined and the risk is far from 0 and 1."""
-        candidates = examples.candidates(self.predictors())
-        wanted = max(1, _TELLING_PATIENTS // max(1, len(self.strata)))
-        found = []
-        for member in Strata(self.strata).members() or [{}]:
-            conditions = examples.as_predictors(member, self._inputs())
-            columns = candidates | {name: np.full(examples.CANDIDATES, value) for name, value in conditions.items()}
-            distances = abs(_or_nan(self.risk, columns, examples.CANDIDATES) - 0.5).round(6)
-            for row in np.argsort(distances, kind="stable")[:wanted]:
-                if not np.isnan(distances[row]):
-                    found.append({name: float(values[row]) for name, values in columns.items()})
-        return found
-
-    def _plain_probes(self) -> list[Probe]:
-        inputs = self._inputs()
-        plain = examples.plain_probes(inputs)
-        for member in self.average:
-            plain = [own | other for own, other in zip(plain, member._plain_probes(), strict=True)]
-        return [examples.as_predictors(probe, inputs) for probe in plain]
-
-    def _probes(self) -> Iterator[Probe]:
-        inputs = self._inputs()
-        streams = [part.probes() for part in self._parts().values()] + [member._probes() for member in self.average]
-        streams += [Terms(stratum.terms).probes() for stratum in self.strata.values()]
-        streams.append(Strata(self.strata).probes())
-        probes = examples.interleaved([examples.probes_of(inputs), *streams])
-        return (examples.as_predictors(probe, inputs) for probe in probes)
-
     def _ways_to_fill(self, name: str) -> list[str]:
-        inputs = self._inputs()
+        inputs = self.own_inputs()
         ways = inputs.describe_missing(name)
         for missing_input in inputs.missing_with(name):
-            ways += [way for part in self._parts().values() for way in part.describe_missing(missing_input)]
+            ways += [way for part in self.parts().values() for way in part.describe_missing(missing_input)]
             ways += [way for member in self.average for way in member._ways_to_fill(missing_input)]
         return list(dict.fromkeys(ways))
 

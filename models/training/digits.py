@@ -11,6 +11,7 @@ from models.frozen.derived import Standardise
 from models.frozen.imputation import ByGroup
 from models.frozen.links import LogisticMap, TableMap
 from models.frozen.model import FrozenModel
+from models.frozen.vectors import made_up_patients
 from models.training.grids import MOST_DIGITS, ValueGrid
 from models.training.recipes import Recipe
 
@@ -71,7 +72,7 @@ def disclosure_violations(model: FrozenModel, recipe: Recipe | None = None) -> l
     }
     violations += [f"it has {part}, which no recipe gives" for part, is_present in never_trained.items() if is_present]
     if model.examples:
-        made_up = model.model_copy(update={"examples": ()}).made_up_patients()
+        made_up = made_up_patients(model.model_copy(update={"examples": ()}))
         if [example.predictors for example in model.examples] != made_up:
             violations.append("its test vectors are not the ones that are made up from the model")
     return list(dict.fromkeys(violations))

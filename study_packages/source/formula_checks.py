@@ -9,6 +9,7 @@ from fieldtest_core.mistakes import MistakeError, Place
 from models.frozen.derived import Arithmetic
 from models.frozen.model import FrozenModel
 from models.frozen.terms import Terms
+from models.frozen.vectors import with_examples
 from phenotypes.language.predictors import ValuePredictor
 from study_packages.study.definition import Study
 
@@ -22,7 +23,7 @@ def check_formulas(study: Study) -> None:
             first, *others = parse_formula(text).names()
             if not others and first not in limited and first not in model.derived:
                 _check_plausible_values(study, text, first, ("models", name, *place))
-        if not model.with_examples().examples:
+        if not with_examples(model).examples:
             raise MistakeError("its formulas have no value for any made-up patient. Give it 'examples'", "models", name)
 
 

@@ -18,6 +18,7 @@ from fieldtest_core.field_types import Label, Name, Prose, as_list
 from fieldtest_core.mistakes import MistakeError, mistakes_in, require_known
 from fieldtest_core.strict_model import Fields, StrictModel
 from models.frozen.model import FrozenModel
+from models.frozen.vectors import failed_example
 from models.training.recipes import Recipe
 from phenotypes.language.populations import Population
 from study_packages.study.analyses import Analysis
@@ -72,7 +73,7 @@ class Model(FrozenModel):
                     require_known("predictor of this model", name, used, "development", key, name)
         if self.is_probability:
             check_thresholds(self.thresholds)
-        if failed := self.failed_example():
+        if failed := failed_example(self):
             position, risk = failed
             expected = self.examples[position]
             cause = (

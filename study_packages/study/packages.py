@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from fieldtest_core.documents import parse_json
 from fieldtest_core.errors import TrustError
 from fieldtest_core.files import read_bytes
+from models.frozen.vectors import with_examples
 from study_packages.study import format_1, format_2
 from study_packages.study.definition import Study
 from study_packages.study.format_2 import version_order as version_order
@@ -32,7 +33,7 @@ def pack(study: Study, key: Ed25519PrivateKey) -> bytes:
 
 def as_signed(study: Study) -> Study:
     """Returns the study that a package of it holds, in which each model has test vectors."""
-    models = study.models | {name: model.with_examples() for name, model in study.frozen_models.items()}
+    models = study.models | {name: with_examples(model) for name, model in study.frozen_models.items()}
     return study.with_recipes_stated().changed(models=models)
 
 

@@ -6,6 +6,7 @@ from jsonschema import Draft202012Validator
 
 from coordinator.authoring.schemas import schema
 from fieldtest_core.yaml_files import read_yaml
+from models.frozen.vectors import with_examples
 from study_packages.source.folders import BUNDLED, bundled_studies, read_study
 from tests.support.clinic import STUDY, plain
 from tests.support.shared import ROOT
@@ -36,7 +37,7 @@ def test_a_bundled_study_fits_as_it_is_written_and_as_it_is_signed(name):
     study = read_study(name).study
     assert mistakes("study", read_yaml(BUNDLED / name / "study.yaml").data) == []
     assert mistakes("study", study.to_written()) == []
-    assert [mistakes("model", model.with_examples().to_written()) for model in study.models.values()] == [[]] * len(
+    assert [mistakes("model", with_examples(model).to_written()) for model in study.models.values()] == [[]] * len(
         study.models
     )
 

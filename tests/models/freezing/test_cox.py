@@ -15,6 +15,7 @@ from statsmodels.duration.hazard_regression import PHReg
 
 from models.freezing import FreezingError, freeze
 from models.frozen.model import FrozenModel
+from models.frozen.vectors import failed_example
 
 CoxPHFitter = pytest.importorskip("lifelines", reason="`make test` installs it").CoxPHFitter
 pytestmark = pytest.mark.filterwarnings("ignore:Starting with pandas version 4")
@@ -66,7 +67,7 @@ def test_a_cox_model_gives_the_librarys_risks_and_about_the_true_ones(name):
     written = freeze(fitted, SAMPLE, horizons=[365, "5 years"]).to_written()
     model = FrozenModel.model_validate(json.loads(json.dumps(written)))
     assert model.horizons == (365, 1826)
-    assert model.failed_example() is None
+    assert failed_example(model) is None
     for days in model.horizons:
         assert risks(model, days) == pytest.approx(library_risks(fitted, days), abs=1e-9)
         assert risks(model, days).mean() == pytest.approx(-np.expm1(-RATE[:40] * days).mean(), abs=0.05)

@@ -33,6 +33,7 @@ from threadpoolctl import threadpool_limits
 from models.freezing import FreezingError, freeze
 from models.frozen.links import expit
 from models.frozen.model import FrozenModel
+from models.frozen.vectors import failed_example
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 NAMES = ["age", "crp", "change", "ward", "ulcer"]
@@ -83,7 +84,7 @@ def assert_matches(model, predict, with_gaps):
     rows = hard_rows(model, with_gaps)
     found, expected = model.risk(dict(zip(NAMES, rows.T, strict=True)), len(rows)), np.asarray(predict(rows))
     assert abs(found - expected).max() <= 1e-6 < expected.std()
-    assert (bool(model.examples), model.failed_example()) == (True, None)
+    assert (bool(model.examples), failed_example(model)) == (True, None)
     assert bool(model.unhandled_missing()) != with_gaps
 
 

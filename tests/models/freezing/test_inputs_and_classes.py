@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from models.freezing import FreezingError, freeze
 from models.frozen.links import expit
+from models.frozen.vectors import failed_example
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 RNG = np.random.default_rng(0)
@@ -39,7 +40,7 @@ def one_thread():
 
 def at_a_site(model):
     """A site holds each value as float64, whatever type the model was fitted on."""
-    assert model.failed_example() is None
+    assert failed_example(model) is None
     return model.risk({name: TABLE[name].to_numpy(float) for name in TABLE}, len(TABLE))
 
 
@@ -170,7 +171,7 @@ GAPS = TABLE.astype(float).mask(np.random.default_rng(1).random(TABLE.shape) < 0
 
 
 def with_gaps_at_a_site(model):
-    assert model.failed_example() is None
+    assert failed_example(model) is None
     return model.risk({name: GAPS[name].to_numpy() for name in GAPS}, len(GAPS))
 
 

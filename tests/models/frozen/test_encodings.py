@@ -3,6 +3,7 @@ import pytest
 from pydantic import ValidationError
 
 from models.frozen.model import FrozenModel
+from models.frozen.vectors import with_examples
 
 NAN = np.nan
 X = np.array([-1, 0, 1, 2, 4, NAN])
@@ -24,7 +25,7 @@ def model_of(written):
 
 @pytest.mark.parametrize(("written", "expected"), BY_HAND)
 def test_each_encoding_gives_the_values_worked_out_by_hand(written, expected):
-    model = model_of(written).with_examples()
+    model = with_examples(model_of(written))
     assert model.risk({"x": X, "y": Y}, len(X)) == pytest.approx(np.nan_to_num(expected, nan=-99))
     assert len({example.risk for example in model.examples}) >= 3
 

@@ -12,6 +12,7 @@ from fieldtest_core.errors import InputError
 from models.frozen.base import ScoringError
 from models.frozen.links import logit
 from models.frozen.model import FrozenModel
+from models.frozen.vectors import failed_example, with_examples
 from tests.support.clinic import plain
 
 # Its weights are made up.
@@ -56,7 +57,7 @@ def test_it_is_described_with_the_numbers_that_were_written():
 
 
 def test_it_reads_back_from_both_plain_forms():
-    frozen = model(BY_SEX).with_examples()
+    frozen = with_examples(model(BY_SEX))
     assert "link" not in frozen.to_written()
     assert frozen.to_written()["derived"] == {"years": "age - 18"}
     for data in (frozen.to_written(), frozen.to_stated()):
@@ -65,11 +66,11 @@ def test_it_reads_back_from_both_plain_forms():
 
 @pytest.mark.parametrize("number", ["50", "18", "-0.5", "0.1", "5.5", "0.9144", "0.99,", ": 3", "-1", "0.99999}"])
 def test_made_up_vectors_reveal_a_change_in_any_number(number):
-    frozen = model(BY_SEX).with_examples()
-    assert frozen.failed_example() is None
+    frozen = with_examples(model(BY_SEX))
+    assert failed_example(frozen) is None
     digits = re.search(r"[0-9.]+", number)[0]
     changed = model(BY_SEX.replace(number, number.replace(digits, str(float(digits) * 0.9999)), 1))
-    assert changed.model_copy(update={"examples": frozen.examples}).failed_example()
+    assert failed_example(changed.model_copy(update={"examples": frozen.examples}))
 
 
 def test_missing_values_reach_through_formulas_and_strata():
@@ -94,7 +95,7 @@ def test_logistic_strata_are_bands_of_a_value():
     frozen = model("{terms: {x: 1}, strata: {a: {when: {age: <50}, intercept: -1}, b: {intercept: -2}}}")
     assert logit(risks(frozen, age=[49.9, 50], x=0.5)) == pytest.approx([-0.5, -1.5])
     assert logit(risks(frozen.recalibrated(1, 2), age=[49.9, 50], x=0.5)) == pytest.approx([0, -2])
-    assert 50 in [example.predictors["age"] for example in frozen.with_examples().examples]
+    assert 50 in [example.predictors["age"] for example in with_examples(frozen).examples]
 
 
 def test_a_product_of_names_may_still_hold_hyphens_and_digits():

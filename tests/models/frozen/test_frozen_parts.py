@@ -12,6 +12,7 @@ from fieldtest_core.mistakes import mistakes_in
 from models.frozen.base import ScoringError
 from models.frozen.links import expit, logit
 from models.frozen.model import FrozenModel
+from models.frozen.vectors import failed_example, with_examples
 
 NAN = math.nan
 STUMP = {"input": [0], "threshold": [2.0], "left": [-1], "right": [-2], "missing_left": [0], "leaves": [-1.0, 1.0]}
@@ -137,7 +138,7 @@ def test_an_average_weighs_risks_and_shares_its_imputation():
 
 @pytest.mark.parametrize("written", [score(link="logit"), score(link="probit"), WHOLE, {"average": [WHOLE, WHOLE]}])
 def test_recalibration_moves_the_log_odds_along_a_line(written):
-    model = FrozenModel(**written).with_examples()
+    model = with_examples(FrozenModel(**written))
     values = {name: np.array([0.3, 1.0]) for name in model.predictors()}
     moved = model.recalibrated(0.4, 0.8)
     assert moved.linear_predictor(values, 2) == pytest.approx(0.4 + 0.8 * model.linear_predictor(values, 2), abs=1e-9)
@@ -190,10 +191,10 @@ def test_a_description_holds_the_whole_formula():
 
 @pytest.mark.parametrize("written", [WHOLE, {"average": [WHOLE, score(link="log")], "weights": [1, 2]}])
 def test_a_model_reads_back_from_its_file(written, tmp_path):
-    model = FrozenModel(**written).with_examples()
+    model = with_examples(FrozenModel(**written))
     model.write(tmp_path / "model.json")
     again = FrozenModel.model_validate(json.loads((tmp_path / "model.json").read_text()))
-    assert (again, again.failed_example(), len(list(tmp_path.iterdir()))) == (model, None, 1)
+    assert (again, failed_example(again), len(list(tmp_path.iterdir()))) == (model, None, 1)
 
 
 @pytest.mark.parametrize(
@@ -215,12 +216,12 @@ def test_a_model_reads_back_from_its_file(written, tmp_path):
 )
 def test_the_made_up_vectors_catch_a_small_change(old, new):
     changed = json.loads(json.dumps(WHOLE).replace(old, new))
-    assert FrozenModel(**changed, examples=FrozenModel(**WHOLE).with_examples().examples).failed_example()
+    assert failed_example(FrozenModel(**changed, examples=with_examples(FrozenModel(**WHOLE)).examples))
 
 
 def test_a_vector_with_a_gap_that_the_model_cannot_fill_fails():
     vectors = [{"predictors": {"x": 1}, "risk": 1}, {"predictors": {"x": None}, "risk": 0}]
-    position, risk = FrozenModel(**score(examples=vectors)).failed_example()
+    position, risk = failed_example(FrozenModel(**score(examples=vectors)))
     assert (position, math.isnan(risk)) == (1, True)
 
 

@@ -8,6 +8,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from models.frozen.model import FrozenModel
+from models.frozen.vectors import failed_example, with_examples
 from models.training.recipes import HYPERPARAMETERS, Recipe
 from tests.support.shared import ROOT
 from tests.test_docs import blocks
@@ -19,7 +20,7 @@ load = YAML(typ="safe", pure=True).load
 
 @pytest.mark.parametrize("text", blocks(MODELS, "yaml") + blocks(EQUATIONS, "yaml"), ids=lambda text: text[:12])
 def test_each_model_is_valid_and_passes_its_made_up_vectors(text):
-    assert FrozenModel(**load(text)).with_examples().failed_example() is None
+    assert failed_example(with_examples(FrozenModel(**load(text)))) is None
 
 
 def test_each_spelling_of_a_derived_input_is_valid():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from models.frozen.model import FrozenModel
+from models.frozen.vectors import failed_example, with_examples
 
 MODEL = FrozenModel(intercept=-2.1, terms={"age": 0.01, "ulcer": 0.9, "age * ulcer": -0.002})
 
@@ -25,9 +26,9 @@ def test_extreme_sums_give_0_and_1_without_a_warning():
 
 @pytest.mark.parametrize("term", MODEL.terms)
 def test_the_made_up_vectors_catch_a_change_in_any_weight(term):
-    tested = MODEL.with_examples()
-    assert tested.failed_example() is None
-    assert tested.model_copy(update={"terms": MODEL.terms | {term: MODEL.terms[term] + 1e-5}}).failed_example()
+    tested = with_examples(MODEL)
+    assert failed_example(tested) is None
+    assert failed_example(tested.model_copy(update={"terms": MODEL.terms | {term: MODEL.terms[term] + 1e-5}}))
 
 
 def test_reading_columns_as_sparse_changes_no_digit_of_a_risk():

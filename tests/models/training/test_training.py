@@ -18,6 +18,7 @@ from sklearn.metrics import accuracy_score, average_precision_score, f1_score, r
 from models.freezing.nodes import LEAF, Nodes
 from models.frozen.links import expit
 from models.frozen.model import FrozenModel
+from models.frozen.vectors import with_examples
 from models.training import trainer
 from models.training.adaboost import fit_adaboost
 from models.training.calibrating import calibrated
@@ -101,7 +102,7 @@ def test_each_recipe_gives_a_useful_rounded_model_that_is_measured_as_it_leaves(
     assert most_digits(left) <= 3
     assert most_digits([trained.shap, *(tree["leaves"] for tree in trees)]) <= 2
     assert max(trained.shap, key=trained.shap.get) in ("temperature", "ph")
-    assert (disclosure_violations(trained.model.with_examples()), trained.model.unhandled_missing()) == ([], set())
+    assert (disclosure_violations(with_examples(trained.model)), trained.model.unhandled_missing()) == ([], set())
 
 
 @pytest.mark.parametrize("recipe", ["svm", "rbf", "adaboost", "svm smote", "routing", "smote", "adasyn"])
