@@ -41,12 +41,19 @@ def _exact_ages(births: IntArray, times: IntArray) -> FloatArray:
 
 
 def cell_columns(
-    batches: Iterable[Columns], tags: Mapping[str, int], predictors: Mapping[str, EventPredictor], workspace: Workspace
+    batches: Iterable[Columns],
+    tags: Mapping[str, int | range],
+    predictors: Mapping[str, EventPredictor],
+    workspace: Workspace,
 ) -> Iterator[tuple[str, SparseColumn]]:
-    """Sorts cells, which come in any order and in at least one batch. Memory holds one batch, or one predictor."""
+    """Sorts cells, which come in any order and in at least one batch. Memory holds one batch, or one predictor.
+
+    A predictor of presence may have a range of tags.
+    """
     unordered = Spill(workspace)
-    first_cells = np.array(list(tags.values()), np.int64) * ROWS_PER_TAG
-    kept = [_Batch(batch, first_cells, unordered) for batch in batches]
+    bounds = [(tag.start, tag.stop) if isinstance(tag, range) else (tag, tag + 1) for tag in tags.values()]
+    borders = np.array(bounds, np.int64) * ROWS_PER_TAG
+    kept = [_Batch(batch, borders, unordered) for batch in batches]
     for number, name in enumerate(tags):
         rows = np.concatenate([batch.rows[batch.stretches[number]] for batch in kept])
         events = [batch.events[batch.stretches[number]] for batch in kept if batch.events is not None]
@@ -62,7 +69,8 @@ def cell_columns(
 class _Batch:
     """Holds some cells in order, and where those of each predictor lie."""
 
-    def __init__(self, found: Columns, first_cells: IntArray, spill: Spill) -> None:
+    def __init__(self, found: Columns, borders: IntArray, spill: Spill) -> None:
+        """`borders` has, for each predictor, its first cell and the first beyond it."""
         self.events: Kept | None = None
         if "events" in found:
             order = np.argsort(found["cell"])
@@ -71,5 +79,4 @@ class _Batch:
         else:
             cells = np.sort(found["cell"])
         self.rows = spill.keep(cells.astype(np.uint32))  # the low 32 bits of a cell hold its row
-        starts, ends = np.searchsorted(cells, [first_cells, first_cells + ROWS_PER_TAG]).tolist()
-        self.stretches = list(map(slice, starts, ends))
+        self.stretches = [slice(start, end) for start, end in np.searchsorted(cells, borders).tolist()]

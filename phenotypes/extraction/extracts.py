@@ -51,6 +51,7 @@ from phenotypes.sql.plan import Plan, plan_for_site
 from phenotypes.sql.populations import entry_moments_query, population_query
 from phenotypes.sql.predictors.care_sites import care_site_query
 from phenotypes.sql.predictors.events import event_queries, family_query, person_query
+from phenotypes.sql.predictors.nested_windows import nested_queries
 from phenotypes.sql.predictors.ranges import is_counted_by_ranges, range_queries
 from phenotypes.sql.predictors.summaries import is_summary, summaries
 from phenotypes.sql.predictors.values import value_queries
@@ -127,7 +128,10 @@ class Extraction:
         counts = {name: item for name, item in self._event_predictors.items() if name not in summarised}
         by_ranges = {name: item for name, item in counts.items() if is_counted_by_ranges(item, index)}
         joined = {name: item for name, item in counts.items() if name not in by_ranges}
-        self._events = list(event_queries(compiler, index, joined))
+        self._events: list[tuple[Query, Mapping[str, int | range]]] = list(nested_queries(compiler, index, joined))
+        nested = {name for _, tags in self._events for name in tags}
+        others = {name: item for name, item in joined.items() if name not in nested}
+        self._events += event_queries(compiler, index, others)
         self._summaries = list(summaries(compiler, index, summarised))
         self._ranges = list(range_queries(compiler, index, by_ranges))
         if care_sites := {name: item for name, item in predictors.items() if isinstance(item, CareSitePredictor)}:

@@ -190,8 +190,9 @@ class CohortCompiler:
         return merged(stacked(exposures).subquery(), exit.gap + exit.offset).subquery()
 
     def _first_censoring_dates(self, censor: Sequence[Records], entries: sa.FromClause) -> sa.Subquery:
-        records = stacked([self.criteria.select(kind, ["person_id", "start_date"]) for kind in censor]).subquery()
-        # The entries of one day end alike, and there may be very many of them.
+        found = stacked([self.criteria.select(kind, ["person_id", "start_date"]) for kind in censor]).subquery()
+        # A person may have very many entries and records on one day, so only their days are paired.
+        records = sa.select(found).distinct().subquery()
         entries = sa.select(*entries.c["person_id", "start_date", "period_end"]).distinct().subquery()
         entry = entries.c
         record = records.c

@@ -18,7 +18,7 @@ from phenotypes.sql.nearby import Near
 from phenotypes.sql.persons import PERIOD, Persons
 from phenotypes.sql.plan import Plan
 from phenotypes.sql.record_attributes import RecordAttributes
-from phenotypes.sql.record_stages import ConceptRecords, TimedSince
+from phenotypes.sql.record_stages import ConceptRecords, ConceptScan, TimedSince
 from phenotypes.sql.times import time_or_clock
 
 
@@ -41,12 +41,18 @@ class RecordReader:
         self.whole_tables: set[str] = set()  # the tables of which every concept is read
 
     def select(
-        self, records: Records, names: Sequence[str], sets: Sequence[str] = (), near: Near | None = None
+        self,
+        records: Records,
+        names: Sequence[str],
+        sets: Sequence[str] = (),
+        near: Near | None = None,
+        in_place: bool = False,
     ) -> sa.Select[*tuple[object, ...]]:
         """Selects the named attributes of the records. The caller must apply their `where`.
 
         With `sets`, it selects the records of each of these concept sets, and the attribute set_id tells them apart.
         With `near`, it may leave out the records that lie beyond its reach.
+        With `in_place`, it scans the table itself, and not a stage that other queries share.
         """
         record = RecordAttributes(records)
         values = {name: record[name] for name in names}
@@ -76,7 +82,7 @@ class RecordReader:
             born = sa.select(person.person_id.label("born"), person.year_of_birth.label("birth_year")).subquery()
             joins.append((born, born.c.born == record["person_id"]))
         concept = record["concept"] if record.needs_timed_since else None
-        rows: sa.FromClause = self._matching(records, record, sets, "start_time" in names, near)
+        rows: sa.FromClause = self._matching(records, record, sets, "start_time" in names, near, in_place)
         if concept is not None:
             if (key := (record.domain.table, record.clock)) not in self._timed_since:
                 self._timed_since[key] = TimedSince(self._plan, self._members, record.domain, record.clock)
@@ -117,7 +123,13 @@ class RecordReader:
         return stays, (person == record["person_id"]) & record["start_date"].between(start, end)
 
     def _matching(
-        self, records: Records, record: RecordAttributes, sets: Sequence[str], by_time: bool, near: Near | None
+        self,
+        records: Records,
+        record: RecordAttributes,
+        sets: Sequence[str],
+        by_time: bool,
+        near: Near | None,
+        in_place: bool,
     ) -> sa.Subquery:
         """Selects the columns noted so far, for the records that have the concepts or for each person's first one."""
         domain = record.domain
@@ -145,10 +157,15 @@ class RecordReader:
             self.whole_tables.add(domain.table)
         columns = list(record.columns)
         table: sa.FromClause
-        if staged_by:
+        if staged_by and in_place:
+            scan = self._scan(domain, staged_by[1])
+            scan.add(sets or [staged_by[0]], record)
+            table = scan.query().subquery()
+        elif staged_by:
             if records.first or records.shift or records.covering:
                 near = None  # these need records whose stored dates may lie anywhere
-            table, in_set = self._concept_records_of(domain, staged_by[1], near).rows(sets or [staged_by[0]], record)
+            staged = self._concept_records_of(domain, staged_by[1], near is not None)
+            table, in_set = staged.rows(sets or [staged_by[0]], record, near)
             conditions.append(in_set)
         else:
             table = self._whole_table(record)
@@ -158,14 +175,12 @@ class RecordReader:
         ranked = query.add_columns(rank.label("position")).subquery()
         return sa.select(ranked).where(ranked.c.position == whole(1)).subquery()
 
-    def _concept_records_of(self, domain: Domain, concept_column: str, near: Near | None) -> ConceptRecords:
-        if (key := (domain.table, concept_column, near is not None)) not in self._concept_records:
-            spans = near.spans if near else None
-            self._concept_records[key] = ConceptRecords(
-                self._plan, self._members, self._persons, domain, concept_column, spans
-            )
-        if near:
-            self._concept_records[key].reach |= near.reach
+    def _scan(self, domain: Domain, concept_column: str) -> ConceptScan:
+        return ConceptScan(self._plan, self._members, self._persons, domain, concept_column)
+
+    def _concept_records_of(self, domain: Domain, concept_column: str, are_near: bool) -> ConceptRecords:
+        if (key := (domain.table, concept_column, are_near)) not in self._concept_records:
+            self._concept_records[key] = ConceptRecords(self._plan, self._persons, self._scan(domain, concept_column))
         return self._concept_records[key]
 
     def _whole_table(self, record: RecordAttributes) -> sa.FromClause:

@@ -7,7 +7,6 @@ import sqlalchemy as sa
 
 from phenotypes.language.criteria import Records
 from phenotypes.language.domains import DOMAINS
-from phenotypes.language.local_data import ERA_SOURCES
 from phenotypes.language.logic import Scope
 from phenotypes.language.predictors import CohortPredictor, EventPredictor, Family, PersonPredictor, RecordPredictor
 from phenotypes.language.windows import HOUR, Window
@@ -142,7 +141,6 @@ def event_queries(
     """Yields a query for each window, with the tag of each of its predictors.
 
     A query selects the cells that have events. If one of its predictors is a count, it also selects their number.
-    Otherwise it may select a cell more than once.
     """
     for window, records, tags in tagged_records(compiler, index, predictors):
         rows = index.table
@@ -151,15 +149,8 @@ def event_queries(
         if any(predictors[name].take == "count" for name in tags):
             events = sa.cast(sa.func.count(), sa.Integer).label("events")
             yield sa.select(found.c.cell, events).group_by(found.c.cell), tags
-        elif all(_reads_eras(predictors[name]) for name in tags):
-            # A cell seldom has many eras, so fetching each of them costs less than grouping them.
-            yield sa.select(found.c.cell), tags
         else:
             yield sa.select(found.c.cell).group_by(found.c.cell), tags
-
-
-def _reads_eras(predictor: EventPredictor) -> bool:
-    return isinstance(predictor, RecordPredictor) and DOMAINS[predictor.records().domain].table in ERA_SOURCES
 
 
 def tagged_records(

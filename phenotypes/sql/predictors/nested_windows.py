@@ -1,0 +1,108 @@
+"""Compiles the presence of concept sets in windows that differ only in how far back they look.
+
+    day      -365          -30     -1
+    depth 0                 [=======]
+    depth 1    [====================]
+
+A table is then read once, with no stage, and joined on its widest window. Each record is tagged with its set and with
+the depth of the narrowest window that holds it. A predictor has the tags of its set, up to the depth of its window.
+"""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+import sqlalchemy as sa
+
+from phenotypes.language.criteria import Records
+from phenotypes.language.domains import DOMAINS
+from phenotypes.language.local_data import ERA_SOURCES
+from phenotypes.language.predictors import EventPredictor
+from phenotypes.language.windows import Window
+from phenotypes.sql.cohorts import CohortCompiler
+from phenotypes.sql.expressions import Query, Value, add_days, in_ranges, whole
+from phenotypes.sql.index_rows import IndexRows
+from phenotypes.sql.predictors.events import RowWindow, cell_of, kind_of
+
+
+@dataclass(frozen=True, order=True)
+class _Lookback:
+    """Says how many days before the index date a record may start, and how many it may end."""
+
+    start: float
+    end: float
+
+    @classmethod
+    def of(cls, predictor: EventPredictor) -> "_Lookback":
+        return cls(_days_back(predictor.start_windows()), _days_back(predictor.end_windows()))
+
+    def holds(self, records: sa.FromClause, rows: sa.FromClause) -> Iterator[Value]:
+        for column, days in (("start_date", self.start), ("end_date", self.end)):
+            if math.isfinite(days):
+                yield records.c[column] >= add_days(rows.c.start_date, -int(days))
+
+
+def _days_back(windows: Iterable[Window]) -> float:
+    return min((-window.first.offset for window in windows if window.first), default=math.inf)
+
+
+def _last_day(windows: Iterable[Window]) -> int | None:
+    return min((window.last.offset for window in windows if window.last), default=None)
+
+
+def nested_queries(
+    compiler: CohortCompiler, index: IndexRows, predictors: Mapping[str, EventPredictor]
+) -> Iterator[tuple[Query, dict[str, range]]]:
+    """Yields a query of cells for each table whose predictors are nested, with their tags. It leaves out all others."""
+    by_table: dict[str, dict[str, EventPredictor]] = {}
+    for name, item in predictors.items():
+        kind, concept_set = kind_of(item)
+        if concept_set and item.take == "presence":
+            assert isinstance(kind, Records)
+            by_table.setdefault(DOMAINS[kind.domain].table, {})[name] = item
+    for of_table in by_table.values():
+        if _are_nested(of_table.values()):
+            yield _query(compiler, index, of_table)
+
+
+def _are_nested(predictors: Collection[EventPredictor]) -> bool:
+    shapes = {
+        (kind_of(item)[0], item.under_way, _last_day(item.start_windows()), _last_day(item.end_windows()))
+        for item in predictors
+    }
+    lookbacks = sorted(set(map(_Lookback.of, predictors)))
+    return len(shapes) == 1 and all(inner.end <= outer.end for inner, outer in pairwise(lookbacks))
+
+
+def _query(
+    compiler: CohortCompiler, index: IndexRows, predictors: Mapping[str, EventPredictor]
+) -> tuple[Query, dict[str, range]]:
+    windows = {_Lookback.of(item): RowWindow.of(item, index) for item in predictors.values()}
+    lookbacks = sorted(windows)
+    depths = {name: lookbacks.index(_Lookback.of(item)) for name, item in predictors.items()}
+    sets = {name: str(kind_of(item)[1]) for name, item in predictors.items()}
+    set_ids = {name: compiler.members.id_of(concept_set) for name, concept_set in sets.items()}
+    kind, _ = kind_of(next(iter(predictors.values())))
+    assert isinstance(kind, Records)
+
+    columns = dict.fromkeys(name for window in windows.values() for name in window.columns())
+    records = compiler.criteria.reader.select(kind, [*columns, "set_id"], list(sets.values()), in_place=True).subquery()
+    rows = index.table
+    tag: Value = records.c.set_id
+    if len(lookbacks) > 1:
+        cases = []
+        for depth, lookback in enumerate(lookbacks):
+            conditions = list(lookback.holds(records, rows))
+            if depth:
+                wanted = (set_ids[name] for name in predictors if depths[name] >= depth)
+                conditions.append(in_ranges(records.c.set_id, wanted))
+            cases.append((sa.and_(*conditions), whole(depth)))
+        tag = tag * whole(len(lookbacks)) + sa.case(*cases)
+    in_widest = windows[lookbacks[-1]].holds(records, rows)
+    cell = sa.select(cell_of(tag, rows.c.row_id)).join_from(rows, records, in_widest).subquery().c.cell
+    query = sa.select(cell).where(cell.is_not(None))
+    if DOMAINS[kind.domain].table not in ERA_SOURCES:
+        query = query.group_by(cell)  # A cell seldom has many eras, so fetching them all costs less than grouping them.
+    first_tags = {name: set_id * len(lookbacks) for name, set_id in set_ids.items()}
+    return query, {name: range(first, first + depths[name] + 1) for name, first in first_tags.items()}
