@@ -21,7 +21,7 @@ from phenotypes.language.local_data import ERA_SOURCES
 from phenotypes.language.predictors import EventPredictor
 from phenotypes.language.windows import Window
 from phenotypes.sql.cohorts import CohortCompiler
-from phenotypes.sql.expressions import Query, Value, add_days, in_ranges, whole
+from phenotypes.sql.expressions import Query, Value, add_days, whole
 from phenotypes.sql.index_rows import IndexRows
 from phenotypes.sql.predictors.events import RowWindow, cell_of, kind_of
 
@@ -82,7 +82,9 @@ def _query(
     lookbacks = sorted(windows)
     depths = {name: lookbacks.index(_Lookback.of(item)) for name, item in predictors.items()}
     sets = {name: str(kind_of(item)[1]) for name, item in predictors.items()}
-    set_ids = {name: compiler.members.id_of(concept_set) for name, concept_set in sets.items()}
+    # The sets of wider windows get lower ids, so that one comparison passes over most that a window does not need.
+    widest_first = sorted(predictors, key=lambda name: -depths[name])
+    set_ids = {name: compiler.members.id_of(sets[name]) for name in widest_first}
     kind, _ = kind_of(next(iter(predictors.values())))
     assert isinstance(kind, Records)
 
@@ -93,11 +95,8 @@ def _query(
     if len(lookbacks) > 1:
         cases = []
         for depth, lookback in enumerate(lookbacks):
-            conditions = list(lookback.holds(records, rows))
-            if depth:
-                wanted = (set_ids[name] for name in predictors if depths[name] >= depth)
-                conditions.append(in_ranges(records.c.set_id, wanted))
-            cases.append((sa.and_(*conditions), whole(depth)))
+            last_id = max(set_ids[name] for name in predictors if depths[name] >= depth)
+            cases.append((sa.and_(records.c.set_id <= whole(last_id), *lookback.holds(records, rows)), whole(depth)))
         tag = tag * whole(len(lookbacks)) + sa.case(*cases)
     in_widest = windows[lookbacks[-1]].holds(records, rows)
     cell = sa.select(cell_of(tag, rows.c.row_id)).join_from(rows, records, in_widest).subquery().c.cell
