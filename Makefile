@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Idle threads of OpenBLAS and OpenMP would spin on the core that the other half of the tests needs.
 PYTEST := OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2
 
-.PHONY: install demo bytecode lint style types types-on-windows test test-all test-installs schemas bench clean
+.PHONY: install demo bytecode lint style types types-on-windows pytest test test-all test-installs schemas bench clean
 
 install: $(VENV)/installed
 
@@ -18,7 +18,7 @@ demo: install
 bytecode: $(VENV)/installed-dev
 	$(BIN)/python -m compileall -q coordinator fieldtest fieldtest_core models phenotypes site_runner study_packages
 
-lint: style types types-on-windows
+lint: style types
 
 style: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -31,10 +31,12 @@ types: $(VENV)/installed-dev
 types-on-windows: $(VENV)/installed-dev
 	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/windows
 
-test: lint bytecode
+pytest: bytecode
 	$(PYTEST)
 
-test-all: lint bytecode $(EMULATORS)/installed
+test: lint pytest
+
+test-all: lint types-on-windows bytecode $(EMULATORS)/installed
 	$(PYTEST) --whole
 
 test-installs: $(VENV)/installed-dev

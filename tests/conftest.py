@@ -1,9 +1,12 @@
 import os
 import signal
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from phenotypes.checks.self_test import self_test
+from phenotypes.databases.duckdb.database import DuckDb
 from tests.support.parties import Coordinator
 from tests.support.postgres import running_server
 from tests.support.shared import SHARED
@@ -35,6 +38,22 @@ def pytest_runtest_makereport(item, call):
 @pytest.fixture(scope="session")
 def whole(request):
     return request.config.getoption("--whole")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_self_test_for_all_new_homes(whole):
+    """Hundreds of new homes would each repeat DuckDB's self-test, which takes a fifth of their tests' time."""
+    passed = set()
+
+    def unless_passed(database, *parts):
+        if whole or not isinstance(database, DuckDb):
+            self_test(database, *parts)
+        elif parts not in passed:
+            self_test(database, *parts)
+            passed.add(parts)
+
+    with mock.patch("site_runner.pipeline.site_database.self_test", unless_passed):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -118,6 +118,7 @@ class TestInANotebook:
             fieldtest.cohort(definitions, f"spark://{cdm}")
 
 
+@pytest.mark.whole_only
 class TestOnAConnectServer:
     @pytest.fixture(scope="class")
     @classmethod
@@ -130,7 +131,6 @@ class TestOnAConnectServer:
         monkeypatch.setenv("FIELDTEST_SECRET_TOKEN", server[1])
         return f"sc://localhost:{server[0]}"
 
-    @pytest.mark.whole_only
     def test_the_command_gives_the_result_of_duckdb_and_stores_no_token(self, server, url, coordinator, cdm):
         package = coordinator.build(STUDY)
         expected = contents(coordinator.site("North", cdm, enrol=False).result_of(package))
@@ -139,7 +139,6 @@ class TestOnAConnectServer:
         files = [file for folder in (site.home, site.out) for file in folder.rglob("*") if file.is_file()]
         assert not any(server[1].encode() in file.read_bytes() for file in files)
 
-    @pytest.mark.whole_only
     def test_executors_without_fieldtest_give_the_windows_of_duckdb(self, url, tmp_path):
         assert_ward_of_duckdb(tmp_path, lambda folder: open_database(f"{url}{folder}"))
 
