@@ -86,7 +86,10 @@ def test_an_engine_that_computes_differently_gives_no_result(coordinator, clinic
         text, parameters = statement(query)
         return text.replace(right, wrong), parameters
 
-    with mock.patch("phenotypes.databases.duckdb.database.statement", miscompiled):
+    with (
+        mock.patch("phenotypes.databases.duckdb.database.statement", miscompiled),
+        mock.patch("site_runner.pipeline.site_database.self_test", self_test),  # even if another test has passed it
+    ):
         ran = site.execute(package) if command == "execute" else site("check", package)
     assert ran.status == 5
     assert "computes differently" in ran.err
