@@ -32,8 +32,9 @@ BY_SIZE = [
     "evaluate",
     "build",
     "rehearse",
+    "concepts",
 ]
-CASES = [*BY_SIZE, "start", "report", "trees", "censored", "server", "concepts"]
+CASES = [*BY_SIZE, "start", "report", "trees", "censored", "server"]
 
 
 def main():
@@ -55,7 +56,9 @@ def main():
             others = {
                 "spark_values": on_spark.values,
                 "spark_persons": on_spark.persons,
-                "concepts": lambda: concepts.search(table, Path(tempfile.mkdtemp(dir=scratch)), options.seed),
+                "concepts": lambda factor: concepts.search(
+                    table, Path(tempfile.mkdtemp(dir=scratch)), options.seed, factor
+                ),
                 "trees": trees.ratios,
                 "censored": lambda: censored.ratio(options.seed),
                 "server": lambda: server.server(Path(tempfile.mkdtemp(dir=scratch))),

@@ -1,10 +1,9 @@
-"""Times `coordinator concepts` on a simulated Athena download of full size."""
+"""Times `coordinator concepts` on a simulated Athena download, whose largest size is that of the real one."""
 
 import duckdb
 
 from benchmarks.timing import BIN, timed
 
-CONCEPTS = 6_000_000
 # Names have 3 to 10 made-up words, of which a few are common. As in Athena, a third of them end in a dose form.
 _NAME = """
     concat_ws(' ', list_aggr(
@@ -17,27 +16,29 @@ _TABLES = {
     "CONCEPT": f"""SELECT id AS concept_id, {_NAME} AS concept_name, ['Drug', 'Condition'][1 + id % 2] AS domain_id,
         ['RxNorm', 'ICD10CM'][1 + id % 2] AS vocabulary_id, 'Class' AS concept_class_id,
         ['S', NULL][1 + id % 2] AS standard_concept, 'C' || id // 100 || '.' || id % 100 AS concept_code, {_VALIDITY}
-        FROM range({CONCEPTS}) AS ids(id)""",
-    "CONCEPT_SYNONYM": f"""SELECT id - {CONCEPTS} AS concept_id, {_NAME} AS concept_synonym_name
-        FROM range({CONCEPTS}, {CONCEPTS + CONCEPTS // 3}) AS ids(id)""",
+        FROM range({{concepts}}) AS ids(id)""",
+    "CONCEPT_SYNONYM": f"""SELECT id - {{concepts}} AS concept_id, {_NAME} AS concept_synonym_name
+        FROM range({{concepts}}, {{concepts}} * 4 // 3) AS ids(id)""",
     "CONCEPT_RELATIONSHIP": f"""SELECT id AS concept_id_1, id - id % 2 AS concept_id_2, 'Maps to' AS relationship_id,
-        {_VALIDITY} FROM range({CONCEPTS}) AS ids(id)""",
+        {_VALIDITY} FROM range({{concepts}}) AS ids(id)""",
 }
 _SEARCHES = {
     "indexing": "heart",
     "rare words": "failure heart",
     "words that a third of all names have": "oral tablet",
-    "a code": "C1234.57",
-    "an id": "4000001",
+    "a code": "C234.57",
+    "an id": "40001",
 }
 
 
-def search(table, folder, seed):
+def search(table, folder, seed, factor):
+    concepts = factor * 60_000
     athena = folder / "athena"
     athena.mkdir()
     for name, query in _TABLES.items():
-        duckdb.execute(f"COPY ({query.format(seed=seed)}) TO ? (DELIMITER '\t', QUOTE '')", [f"{athena / name}.csv"])
+        rows = query.format(seed=seed, concepts=concepts)
+        duckdb.execute(f"COPY ({rows}) TO ? (DELIMITER '\t', QUOTE '')", [f"{athena / name}.csv"])
     for job, text in _SEARCHES.items():
         cost = timed(BIN / "coordinator", "concepts", text, "--vocabulary", athena, XDG_CACHE_HOME=folder)
         assert "include:" in cost.out
-        table.row(f"`concepts`, {job}", f"{CONCEPTS:,} concepts", cost)
+        table.row(f"`concepts`, {job}", f"{concepts:,} concepts", cost)
