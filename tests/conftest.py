@@ -1,5 +1,7 @@
 import os
+import random
 import signal
+from collections import defaultdict
 from unittest import mock
 
 import pytest
@@ -22,9 +24,18 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--whole"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("whole_only")])
-        items[:] = [item for item in items if not item.get_closest_marker("whole_only")]
+    if config.getoption("--whole"):
+        return
+    left_out = {item for item in items if item.get_closest_marker("whole_only")}
+    cases_of = defaultdict(list)
+    for item in items:
+        if marker := item.get_closest_marker("sampled"):
+            cases_of[item.nodeid.partition("[")[0], *marker.args].append(item)
+    for (test, size), cases in cases_of.items():
+        random.Random(test).shuffle(cases)
+        left_out.update(cases[size:])
+    config.hook.pytest_deselected(items=[item for item in items if item in left_out])
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -95,6 +95,7 @@ def fuzz(rounds, attempt):
 
 
 @pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.sampled(3)
 def test_a_changed_package(name, whole):
     written = json.loads(pack(read_study(name).study, KEY).partition(b"\n")[2])
     for model in written.get("models", {}).values():

@@ -111,6 +111,7 @@ CASES = [
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.sampled(5)
 def test_it_is_refused_under_caps(coordinator, tmp_path, case):
     folder = coordinator.study("")
     text, cause = case(folder)

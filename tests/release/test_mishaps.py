@@ -113,6 +113,7 @@ def job(prepared):
     assert not list(coordinator.folder.rglob("UNFINISHED"))
 
 
+@pytest.mark.sampled(1)
 def test_a_killed_command_leaves_whole_files(job, whole):
     moments = range(1, count_changes(job.party, *job.arguments(0)) + 1)
     # The last changes are those to the outputs.
@@ -126,6 +127,7 @@ def test_a_killed_command_leaves_whole_files(job, whole):
     assert set(statuses) <= {0, -signal.SIGKILL}
 
 
+@pytest.mark.sampled(1)
 def test_two_at_once_leave_the_outputs_of_one(job, whole):
     for _ in range(10 if whole else 1):
         for process in [started(job.party, *job.arguments(number)) for number in range(2)]:
@@ -133,6 +135,7 @@ def test_two_at_once_leave_the_outputs_of_one(job, whole):
         job.check()
 
 
+@pytest.mark.sampled(1)
 def test_a_full_disk_is_named_and_loses_nothing(job, whole):
     job.party(*job.arguments(0)).ok()
     statuses = []

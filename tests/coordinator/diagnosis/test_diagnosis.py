@@ -83,6 +83,7 @@ def site_findings(seed, fault=None):
 
 
 @pytest.mark.parametrize("fault", KINDS)
+@pytest.mark.sampled(3)
 def test_the_top_finding_names_the_site_the_kind_and_the_predictor(fault, whole):
     networks = 50 if whole else 10
     right = 0
@@ -94,6 +95,7 @@ def test_the_top_finding_names_the_site_the_kind_and_the_predictor(fault, whole)
     assert right >= 0.9 * networks
 
 
+@pytest.mark.whole_only
 def test_mild_variation_seldom_gets_a_site_finding(whole):
     networks = 400 if whole else 60
     alarms = [found[0].kind for seed in range(networks) if (found := site_findings(seed)[0])]

@@ -78,6 +78,7 @@ SMALL_NETWORKS = {
 
 
 @pytest.mark.parametrize("kind", SMALL_NETWORKS)
+@pytest.mark.sampled(2)
 def test_ten_small_sites_give_an_oe_without_bias(kind, whole):
     of_score, of_network = SMALL_NETWORKS[kind]
     score = Score(levels=4, **of_score)

@@ -51,6 +51,7 @@ def printed(page):
 
 
 @pytest.mark.parametrize(("in_a_sample", "in_all"), [(1, 1), (16, 75)])
+@pytest.mark.sampled(1)
 def test_the_page_fits_a_phone_with_any_number_of_sites(browser, tmp_path, in_a_sample, in_all, whole):
     sites = in_all if whole else in_a_sample
     with opened_in(browser, write_report(wide_network(sites), tmp_path), width=390) as page:

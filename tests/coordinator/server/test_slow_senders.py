@@ -66,6 +66,7 @@ def is_still_awaited(connection):
 
 
 @pytest.mark.parametrize("part", ["handshake", "headers", "form", "signed body", "refused body"])
+@pytest.mark.sampled(2)
 def test_a_submission_lands_within_5_s_among_200_slow_senders(served, study, site, part, whole):
     signature = f"{HEADER}: {site.header('POST', study.results)[HEADER]}\r\n"
     start = {

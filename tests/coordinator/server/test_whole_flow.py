@@ -24,6 +24,7 @@ def page():
         yield browser.new_page(ignore_https_errors=True, viewport={"width": 380, "height": 800})
 
 
+@pytest.mark.whole_only
 def test_the_pooled_report_changes_as_three_sites_return_results(coordinator, tmp_path, page):
     names = ["North", "Süd <img src=x>", "West"]
     problems = []

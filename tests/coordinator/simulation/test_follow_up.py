@@ -40,6 +40,7 @@ def observed_over_expected(scored):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("competing", ["death", "none", "other"])
+@pytest.mark.sampled(2)
 def test_a_right_model_is_calibrated_although_many_leave_or_die(tmp_path, kind, competing):
     study = with_cohort(TEN_YEARS, "other: {entry: {procedure: other}}").replace(
         "days: [1, 3650]", f"days: [1, 3650], competing: {competing}"

@@ -23,6 +23,7 @@ def sites_of(tmp_path):
     return json.loads((tmp_path / "report/results.json").read_text())["sites"]
 
 
+@pytest.mark.whole_only
 def test_c19_is_rehearsed_at_sites_that_differ(tmp_path):
     ran = rehearse(tmp_path, "c19").ok()
     assert ran.out.splitlines()[-1] == str(tmp_path / "report/index.html")

@@ -78,6 +78,7 @@ SPELLINGS = {
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.sampled(6)
 def test_text_tables_give_the_rows_of_parquet(parquet, expected, spelling):
     assert rows_of(as_text(parquet, SPELLINGS[spelling])) == expected
 

@@ -177,6 +177,7 @@ class TestOnOneDriver:
             more = shared / "reference/hades/more"
             assert_covariates_of_a_run(spark(without_eras(more, tmp_path)), more, "values", tmp_path)
 
+    @pytest.mark.whole_only
     def test_ids_and_dates_that_spark_exported_as_text_are_read(self, spark, shared):
         folder = shared / "data/synthea_spark_parquet"
         written = """
@@ -322,6 +323,7 @@ class TestOnOneDriver:
             assert time.monotonic() < deadline
             time.sleep(0.1)
 
+    @pytest.mark.whole_only
     def test_executors_give_the_windows_of_duckdb_and_no_record_is_fetched(self, spark, session, tmp_path, monkeypatch):
         monkeypatch.setattr("phenotypes.databases.spark.workers.LINES_IN_A_PART", 150)
         monkeypatch.setattr("phenotypes.extraction.spill._SHARE_OF_MEMORY", 0)

@@ -49,6 +49,7 @@ def state_of(session):
     return session.conf.getAll, {name: (session.table(name).count(), session.catalog.isCached(name)) for name in views}
 
 
+@pytest.mark.whole_only
 class TestInANotebook:
     @pytest.fixture(scope="class")
     @classmethod
@@ -70,7 +71,6 @@ class TestInANotebook:
         assert state() == before
         assert own_checkpoint.count() == 3
 
-    @pytest.mark.whole_only
     def test_a_study_gives_the_result_of_duckdb_and_is_tested_once(self, session, coordinator, cdm):
         package = coordinator.build(STUDY)
         expected = contents(coordinator.site("North", cdm, enrol=False).result_of(package))

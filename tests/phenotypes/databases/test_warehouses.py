@@ -152,6 +152,7 @@ def bundled_extraction(name):
     return extraction_of(read_study(name).study)
 
 
+@pytest.mark.sampled(3)
 def test_the_reference_definitions_keep_to_each_warehouses_limits(vendor, shared, whole):
     files = sorted((shared / "reference/atlas/definitions").glob("*.json"))
     if not whole:
@@ -162,6 +163,7 @@ def test_the_reference_definitions_keep_to_each_warehouses_limits(vendor, shared
         check(vendor, plan, queries)
 
 
+@pytest.mark.sampled(2)
 def test_the_bundled_studies_keep_to_each_warehouses_limits(vendor, whole):
     for name in bundled_studies() if whole else share_of(vendor, bundled_studies()):
         extraction = bundled_extraction(name)
@@ -169,6 +171,7 @@ def test_the_bundled_studies_keep_to_each_warehouses_limits(vendor, whole):
 
 
 @pytest.mark.parametrize("timed", [False, True])
+@pytest.mark.sampled(4)
 def test_the_self_test_keeps_to_each_warehouses_limits(vendor, timed, whole):
     miniature = miniature_extraction(timed)
     check(vendor, miniature.plan, miniature.queries, (True, False) if whole else (True,))

@@ -66,6 +66,7 @@ def test_a_lab_in_several_units_converts_or_is_missing_and_the_report_says_so(co
     ("plausible", "factor"),
     [(", plausible: [1, 40]", 10), pytest.param("", 10, marks=pytest.mark.whole_only), ("", 1 / 18)],
 )
+@pytest.mark.sampled(1)
 def test_values_in_another_unit_than_their_label_are_found(coordinator, tmp_path, plausible, factor):
     package = coordinator.build(lab_study(plausible))
     folders = [lab_site(tmp_path / f"cdm{seed}", seed, factor if seed == 2 else 1) for seed in range(4)]

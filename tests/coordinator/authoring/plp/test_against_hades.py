@@ -57,6 +57,7 @@ def test_a_cox_model_allows_for_censoring_and_says_that_its_risks_are_off(more):
 
 
 @pytest.mark.parametrize("run", ["all", "filtered", "excluded", "values", "cohorts"])
+@pytest.mark.sampled(3)
 def test_covariates_are_those_of_feature_extraction(more, run, tmp_path, whole):
     with open_database(str(more / "site")) as database:
         assert_covariates_of_a_run(database, more, run, tmp_path, None if whole else 1)

@@ -32,6 +32,7 @@ def imported(coordinator, inputs, model, outcome=14, cohorts=True):
 
 
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.sampled(3)
 def test_a_saved_model_gives_the_rows_and_risks_of_hades(coordinator, inputs, model):
     ran, study = imported(coordinator, inputs, inputs / "models" / model, 11 if model.startswith("death") else 14)
     ran.ok()
