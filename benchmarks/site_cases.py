@@ -5,6 +5,7 @@ import runpy
 import sys
 from contextlib import ExitStack
 from functools import cache, cached_property
+from operator import itemgetter
 
 import duckdb
 
@@ -17,11 +18,11 @@ from tests.support.postgres import running_server
 
 STORES = ["Parquet", "DuckDB", "CSV", "PostgreSQL", "Spark"]
 _IN_HADES = {"c19": "c19", "717 terms": "hospital_full", "cover": None}
+_ROUNDS = 3
 _HADES_PERSONS = 1_000_000
 _LASSO_PERSONS, _LASSO_YARDSTICKS = 100_000, 257  # HADES, in the README of reference/hades/more
 
 
-@cache
 def yardstick(site):
     return float(timed(sys.executable, SHARED / "yardstick.py", site).out)
 
@@ -59,26 +60,33 @@ class SiteCases(ExitStack):
         out = ("--out", site.out) * (action in ("execute", "develop"))
         return timed(BIN / "site-runner", action, package, *out, SITE_RUNNER_HOME=site.home)
 
+    def _in_yardsticks(self, package, database, site):
+        """A shared machine's speed drifts, so each round has its own yardstick. Returns the median round."""
+        costs = (self._run("execute", package, database) for _ in range(_ROUNDS))
+        rounds = [(cost.cpu / yardstick(site), cost) for cost in costs]
+        return sorted(rounds, key=itemgetter(0))[_ROUNDS // 2]
+
     def execute(self, factor):
         for name in self._studies:
             persons = factor * (10_000 if name in _IN_HADES else 1_000)
             site = self._inputs.hades_site(persons) if name in _IN_HADES else self._inputs.simulated_site(name, persons)
             for store in self._stores:
-                cost = self._run("execute", self._inputs.package(name), self._database(site, store))
+                package, database = self._inputs.package(name), self._database(site, store)
                 on_a_server, baseline = store in ("PostgreSQL", "Spark"), ""
                 if name in _IN_HADES and not on_a_server:
-                    ours = cost.cpu / yardstick(site)
+                    ours, cost = self._in_yardsticks(package, database, site)
                     baseline = f"{ours:.1f} yardsticks"
                     if persons == _HADES_PERSONS and (key := _IN_HADES[name]):
                         hades = runpy.run_path(str(SHARED / "yardstick.py"))["HADES"][key]["yardsticks"]
                         baseline += f", 1/{hades / ours:.1f} of HADES"
+                else:
+                    cost = self._run("execute", package, database)
                 self._table.row(f"`execute` {name}, {store}", f"{persons:,} persons", cost, baseline, on_a_server)
 
     def lasso(self, factor):
         """A lasso on FeatureExtraction's default covariates."""
         site = self._inputs.covariate_site(persons := factor * 1_000)
-        cost = self._run("execute", self._inputs.package("default lasso"), in_duckdb(site))
-        ours = cost.cpu / yardstick(site)
+        ours, cost = self._in_yardsticks(self._inputs.package("default lasso"), in_duckdb(site), site)
         baseline = f"{ours:.1f} yardsticks"
         if persons == _LASSO_PERSONS:
             baseline += f", 1/{_LASSO_YARDSTICKS / ours:.1f} of HADES"
