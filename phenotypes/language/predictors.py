@@ -13,7 +13,7 @@ from phenotypes.language.criteria import Demographic, Records
 from phenotypes.language.domains import DOMAINS
 from phenotypes.language.filters import ConceptId
 from phenotypes.language.units import Conversion, UnitId, conversions_to, with_conversions
-from phenotypes.language.windows import Day, Timed, Window, WrittenHours
+from phenotypes.language.windows import Day, Timed, Window, WrittenHours, first_day_of, last_day_of
 
 GENDERS = {"male": 8507, "female": 8532}
 PersonWord = Literal["age", "exact_age", "age_months", "month", "male", "female"]
@@ -166,12 +166,11 @@ class WindowPredictor(BasePredictor, Timed):
 
     def first_day(self) -> int | None:
         """Returns the first day on which a record that counts can start, or None if there is no limit."""
-        return max((window.first.offset for window in self.start_windows() if window.first), default=None)
+        return first_day_of(self.start_windows())
 
     def last_day(self) -> int | None:
         """Returns the last day on which its windows of days let a record start, or None if they set no limit."""
-        windows = (*self.start_windows(), *self.end_windows())
-        return min((window.last.offset for window in windows if window.last), default=None)
+        return last_day_of((*self.start_windows(), *self.end_windows()))
 
     def last_hour(self) -> int | None:
         """Returns the last hour at which a record can start. A window that ends on day 0 ends at the index time."""

@@ -6,6 +6,7 @@ spelt    -2   -1    0    1   end  end+1 end+2
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, cast, get_args
 
@@ -73,6 +74,16 @@ class Window:
 
     def to_written(self) -> list[int | str | None]:
         return [day.to_written() if day else None for day in (self.first, self.last)]
+
+
+def first_day_of(windows: Iterable[Window]) -> int | None:
+    """Returns the first day that all these windows allow, or None if they set no limit. They share one anchor."""
+    return max((window.first.offset for window in windows if window.first), default=None)
+
+
+def last_day_of(windows: Iterable[Window]) -> int | None:
+    """Returns the last day that all these windows allow, or None if they set no limit. They share one anchor."""
+    return min((window.last.offset for window in windows if window.last), default=None)
 
 
 def _one_or_several(value: Any) -> Any:

@@ -9,7 +9,7 @@ from phenotypes.language.criteria import Records
 from phenotypes.language.domains import DOMAINS
 from phenotypes.language.logic import Scope
 from phenotypes.language.predictors import CohortPredictor, EventPredictor, Family, PersonPredictor, RecordPredictor
-from phenotypes.language.windows import HOUR, Window
+from phenotypes.language.windows import HOUR, Window, last_day_of
 from phenotypes.sql.cohorts import CohortCompiler
 from phenotypes.sql.dirty_data.repeats import once_each, with_identity
 from phenotypes.sql.expressions import Query, Value, one_if, stacked, whole
@@ -104,10 +104,7 @@ class RowWindow:
     @classmethod
     def of(cls, predictor: EventPredictor, index: IndexRows) -> "RowWindow":
         scope = Scope(any_period=True).narrowed(predictor)
-        started, ended = (
-            index.with_times and min((w.last.offset for w in windows if w.last), default=None) == 0
-            for windows in (scope.starts, scope.ends)
-        )
+        started, ended = (index.with_times and last_day_of(windows) == 0 for windows in (scope.starts, scope.ends))
         return cls(scope, predictor.hours, predictor.under_way, started or predictor.under_way, ended)
 
     def columns(self) -> list[str]:

@@ -19,7 +19,7 @@ from phenotypes.language.criteria import Records
 from phenotypes.language.domains import DOMAINS
 from phenotypes.language.local_data import ERA_SOURCES
 from phenotypes.language.predictors import EventPredictor
-from phenotypes.language.windows import Window
+from phenotypes.language.windows import Window, first_day_of, last_day_of
 from phenotypes.sql.cohorts import CohortCompiler
 from phenotypes.sql.expressions import Query, Value, add_days, whole
 from phenotypes.sql.index_rows import IndexRows
@@ -44,11 +44,8 @@ class _Lookback:
 
 
 def _days_back(windows: Iterable[Window]) -> float:
-    return min((-window.first.offset for window in windows if window.first), default=math.inf)
-
-
-def _last_day(windows: Iterable[Window]) -> int | None:
-    return min((window.last.offset for window in windows if window.last), default=None)
+    first_day = first_day_of(windows)
+    return math.inf if first_day is None else -first_day
 
 
 def nested_queries(
@@ -68,7 +65,7 @@ def nested_queries(
 
 def _are_nested(predictors: Collection[EventPredictor]) -> bool:
     shapes = {
-        (kind_of(item)[0], item.under_way, _last_day(item.start_windows()), _last_day(item.end_windows()))
+        (kind_of(item)[0], item.under_way, last_day_of(item.start_windows()), last_day_of(item.end_windows()))
         for item in predictors
     }
     lookbacks = sorted(set(map(_Lookback.of, predictors)))
